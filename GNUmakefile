@@ -1,0 +1,68 @@
+# Programs that a target needs and PATH lacks are installed, pinned, under .tools.
+
+# demo and sim: the platform to stand in for. demo: terraform or tofu.
+PLATFORM ?= vsphere
+CLI ?= terraform
+# test and testacc: RACE=1 turns the race detector on; TESTFLAGS go to `go test`.
+RACE ?=
+TESTFLAGS ?=
+# install
+VERSION ?= 0.1.0
+PLUGIN_DIR ?= $(if $(APPDATA),$(APPDATA)/terraform.d,$(HOME)/.terraform.d)/plugins
+
+FETCH := go run ./internal/cmd/fetch
+GO_TEST := go test $(if $(filter 1,$(RACE)),-race)
+TFPLUGINDOCS_VERSION := v0.25.0
+TFPLUGINDOCS := .tools/tfplugindocs-$(TFPLUGINDOCS_VERSION)/tfplugindocs
+SCHEMA := .tools/schema.json
+DOCS_FLAGS := --provider-name berth --providers-schema "$(CURDIR)/$(SCHEMA)"
+GENERATE_DOCS := $(TFPLUGINDOCS) generate --rendered-provider-name Berth $(DOCS_FLAGS)
+
+.PHONY: help demo sim test testacc install lint vet docs docs-check clis schema
+.DEFAULT_GOAL := help
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-11s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+demo: ## Watch the provider work against a stand-in platform
+	@go run ./internal/cmd/demo -platform $(PLATFORM) -cli $(CLI)
+
+sim: ## Run a stand-in platform until Ctrl-C, and print the variables to export
+	@go run ./internal/cmd/sim -platform $(PLATFORM)
+
+test: clis ## Run all tests, with no credentials and no cloud
+	$(GO_TEST) -timeout 20m $(TESTFLAGS) ./...
+
+testacc: clis ## Run the acceptance tests against a real vCenter (see internal/acceptance/doc.go)
+	$(GO_TEST) -tags live -count 1 -timeout 4h -parallel 4 -v $(TESTFLAGS) ./internal/acceptance
+
+install: ## Put the provider where both CLIs find it
+	go build -ldflags "-X main.version=$(VERSION)" -o \
+		"$(PLUGIN_DIR)/registry.terraform.io/berth/berth/$(VERSION)/$$(go env GOOS)_$$(go env GOARCH)/terraform-provider-berth_v$(VERSION)$$(go env GOEXE)" .
+	@echo "Installed. Where an earlier build was used, delete its entry in .terraform.lock.hcl and run init again."
+
+lint: ## Run golangci-lint on all code, tests included
+	lint=$$($(FETCH) golangci-lint) && "$$lint" run ./... && "$$lint" run --build-tags live --disable unused,unparam ./internal/acceptance/...
+
+vet: ## Run go vet
+	go vet ./...
+	go vet -tags live ./internal/acceptance/...
+
+docs: schema $(TFPLUGINDOCS) ## Generate docs/ from the schema, templates/ and examples/
+	$(GENERATE_DOCS)
+
+docs-check: schema $(TFPLUGINDOCS) ## Fail if docs/ is out of date or malformed
+	@copy=$$(mktemp -d) && trap 'rm -rf "$$copy"' EXIT && cp -R docs templates examples "$$copy" && \
+		$(GENERATE_DOCS) --provider-dir "$$copy" >/dev/null && \
+		{ diff -ru docs "$$copy/docs" || { echo "docs/ is out of date: run 'make docs'." >&2; exit 1; }; }
+	$(TFPLUGINDOCS) validate $(DOCS_FLAGS)
+
+clis:
+	@$(FETCH) terraform tofu
+
+schema:
+	@mkdir -p $(dir $(SCHEMA))
+	go run ./internal/cmd/schema >$(SCHEMA)
+
+$(TFPLUGINDOCS):
+	GOBIN="$(CURDIR)/$(@D)" go install github.com/hashicorp/terraform-plugin-docs/cmd/tfplugindocs@$(TFPLUGINDOCS_VERSION)

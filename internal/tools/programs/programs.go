@@ -1,0 +1,88 @@
+// Package programs obtains the outside programs that the tests, the demo and the linter need.
+package programs
+
+import (
+	"fmt"
+	"runtime"
+
+	"github.com/hashicorp/go-version"
+)
+
+// Program is one outside program and the places it can be had from.
+type Program struct {
+	// Name is the executable's name, without an extension.
+	Name string
+	// Version is what is installed when PATH has nothing suitable.
+	Version string
+
+	suitable     version.Constraints
+	condaPackage string
+	release      func(version string) release
+}
+
+// The pinned programs.
+var (
+	// Terraform before 1.14 leaves identities, list resources and actions out of a schema export.
+	Terraform = Program{
+		Name: "terraform", Version: "1.15.5", condaPackage: "terraform",
+		release: func(v string) release {
+			return release{
+				folder:    "https://releases.hashicorp.com/terraform/" + v,
+				archive:   fmt.Sprintf("terraform_%s_%s_%s.zip", v, runtime.GOOS, runtime.GOARCH),
+				checksums: "terraform_" + v + "_SHA256SUMS",
+			}
+		},
+	}.Accepting(">= 1.14")
+
+	OpenTofu = Program{
+		Name: "tofu", Version: "1.11.5", condaPackage: "opentofu",
+		release: func(v string) release {
+			return release{
+				folder:    "https://github.com/opentofu/opentofu/releases/download/v" + v,
+				archive:   fmt.Sprintf("tofu_%s_%s_%s.zip", v, runtime.GOOS, runtime.GOARCH),
+				checksums: "tofu_" + v + "_SHA256SUMS",
+			}
+		},
+	}.Accepting(">= 1.11")
+
+	// GolangCILint finds other things in each minor version, so only the pinned series will do.
+	GolangCILint = Program{
+		Name: "golangci-lint", Version: "2.12.2", condaPackage: "golangci-lint",
+		release: func(v string) release {
+			format := "tar.gz"
+			if runtime.GOOS == "windows" {
+				format = "zip"
+			}
+			return release{
+				folder:    "https://github.com/golangci/golangci-lint/releases/download/v" + v,
+				archive:   fmt.Sprintf("golangci-lint-%s-%s-%s.%s", v, runtime.GOOS, runtime.GOARCH, format),
+				checksums: "golangci-lint-" + v + "-checksums.txt",
+			}
+		},
+	}.Accepting("~> 2.12.0")
+)
+
+// Named returns the pinned program with that executable name.
+func Named(name string) (Program, error) {
+	for _, p := range []Program{Terraform, OpenTofu, GolangCILint} {
+		if p.Name == name {
+			return p, nil
+		}
+	}
+	return Program{}, fmt.Errorf("unknown program %q: choose terraform, tofu or golangci-lint", name)
+}
+
+// Accepting returns p with another rule for which version on PATH is suitable.
+// It panics on a malformed constraint.
+func (p Program) Accepting(constraint string) Program {
+	p.suitable = version.MustConstraints(version.NewConstraint(constraint))
+	return p
+}
+
+// Executable returns the file name of a program on this operating system.
+func Executable(name string) string {
+	if runtime.GOOS == "windows" {
+		return name + ".exe"
+	}
+	return name
+}

@@ -1,0 +1,80 @@
+// Package tfcli runs a real Terraform or OpenTofu CLI against the provider built from this checkout,
+// apart from the user's own settings and credentials, and with no registry.
+package tfcli
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Workspace is a folder that holds one configuration and its local state.
+type Workspace struct {
+	// CLI is the path of terraform or tofu.
+	CLI string
+	Dir string
+	// Env is what the CLI and the provider get besides the basics, such as a platform's credentials.
+	Env map[string]string
+}
+
+const (
+	cliConfigFile = "cli.tfrc"
+	// interruptGrace is how long a CLI may take to save its state once its context has ended.
+	interruptGrace = 30 * time.Second
+)
+
+// UseMirror makes init take providers from that filesystem mirror and from nowhere else.
+// It must be called before the first command.
+func (w Workspace) UseMirror(mirror string) error {
+	return w.Write(cliConfigFile, fmt.Sprintf("provider_installation {\n  filesystem_mirror {\n    path = %q\n  }\n}\n", mirror))
+}
+
+// Write creates or replaces a file in the workspace.
+func (w Workspace) Write(name, content string) error {
+	return os.WriteFile(filepath.Join(w.Dir, name), []byte(content), 0o600)
+}
+
+// Command prepares one run of the CLI. When ctx ends the CLI is interrupted, as by Ctrl-C.
+func (w Workspace) Command(ctx context.Context, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, w.CLI, args...)
+	cmd.Dir = w.Dir
+	cmd.Env = append(slices.DeleteFunc(os.Environ(), notInherited),
+		"TF_CLI_CONFIG_FILE="+filepath.Join(w.Dir, cliConfigFile),
+		"CHECKPOINT_DISABLE=1", "TF_IN_AUTOMATION=1", "TF_INPUT=0")
+	for name, value := range w.Env {
+		cmd.Env = append(cmd.Env, name+"="+value)
+	}
+	interruptOnCancel(cmd)
+	cmd.WaitDelay = interruptGrace
+	return cmd
+}
+
+// Run runs the CLI and returns its standard output. An error holds all that it printed.
+func (w Workspace) Run(ctx context.Context, args ...string) ([]byte, error) {
+	var stdout, stderr bytes.Buffer
+	cmd := w.Command(ctx, args...)
+	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	if err := cmd.Run(); err != nil {
+		return stdout.Bytes(), fmt.Errorf("%s %s: %w\n%s%s", filepath.Base(w.CLI), strings.Join(args, " "), err, &stdout, &stderr)
+	}
+	return stdout.Bytes(), nil
+}
+
+// inherited lists what may pass from our own environment. Were the user's platform variables to
+// pass, a demo or a test could act on their real platform.
+var inherited = []string{
+	"PATH", "HOME", "USERPROFILE", "SYSTEMROOT", "TMPDIR", "TEMP", "TMP",
+	"HTTPS_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR",
+	"TF_LOG", "TF_LOG_PROVIDER", "TF_LOG_PATH",
+}
+
+func notInherited(variable string) bool {
+	name, _, _ := strings.Cut(variable, "=")
+	return !slices.Contains(inherited, strings.ToUpper(name))
+}
