@@ -1,0 +1,79 @@
+package platform
+
+import (
+	"slices"
+	"strings"
+)
+
+// Attribute is the dotted path of an argument, such as "vsphere.datastore" or
+// "networks.0.network". Drivers declare those of their own options.
+type Attribute string
+
+// The portable attributes. AttrMarks is no argument.
+const (
+	AttrName        Attribute = "name"
+	AttrImage       Attribute = "image"
+	AttrCPUs        Attribute = "cpus"
+	AttrMemory      Attribute = "memory_mib"
+	AttrBootDisk    Attribute = "boot_disk_gib"
+	AttrNetworks    Attribute = "networks"
+	AttrUserData    Attribute = "user_data"
+	AttrPower       Attribute = "power_state"
+	AttrLabels      Attribute = "labels"
+	AttrDescription Attribute = "description"
+	AttrVolumes     Attribute = "volumes"
+	AttrSize        Attribute = "size_gib"
+	AttrSource      Attribute = "source"
+	AttrLUN         Attribute = "lun"
+	AttrMarks       Attribute = "(marks)"
+)
+
+// Difference is one way in which an object is not as wanted.
+type Difference struct {
+	Attribute Attribute
+	Needs     Need
+	// Reason says why the change is not Live.
+	Reason string
+	// ThroughHolder means that correcting an attached volume writes to its server.
+	ThroughHolder bool
+}
+
+// Need is what it takes to remove a Difference, whatever the present power state.
+type Need int
+
+const (
+	// Live changes are made while the server runs.
+	Live Need = iota
+	// Stop changes are made only while the server is off.
+	Stop
+	// Rebuild changes take a new object.
+	Rebuild
+	// Impossible changes are refused.
+	Impossible
+)
+
+// Differs reports whether the attribute, or one below it, is among differences.
+func Differs(differences []Difference, attribute Attribute) bool {
+	return slices.ContainsFunc(differences, func(d Difference) bool {
+		return d.Attribute == attribute || strings.HasPrefix(string(d.Attribute), string(attribute)+".")
+	})
+}
+
+// Label finds a label. Platforms do not keep the letter case of keys.
+func Label(labels map[string]string, key string) (string, bool) {
+	if value, ok := labels[key]; ok {
+		return value, true
+	}
+	for other, value := range labels {
+		if strings.EqualFold(other, key) {
+			return value, true
+		}
+	}
+	return "", false
+}
+
+// SameValue compares stored values. Platforms change the letter case of
+// those that look like booleans.
+func SameValue(a, b string) bool {
+	return a == b || strings.EqualFold(a, b) && (strings.EqualFold(a, "true") || strings.EqualFold(a, "false"))
+}

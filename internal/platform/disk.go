@@ -1,0 +1,119 @@
+package platform
+
+import (
+	"slices"
+	"strings"
+)
+
+// LUN is a server's data slot, counted from 0.
+type LUN int
+
+// NoLUN is the LUN of a disk outside the data slots, and of a request that
+// leaves the choice open.
+const NoLUN LUN = -1
+
+// Disk is a disk on a server, whoever put it there.
+type Disk struct {
+	// ID stays the same while the disk exists, and is never reused.
+	ID string
+	// VolumeID is empty if the disk is no volume, or the server does not say.
+	VolumeID string
+	// Paths are the disk's file or resource, then those it is a delta of.
+	Paths      []string
+	LUN        LUN
+	Address    string
+	DevicePath string
+	SizeBytes  int64
+	Boot       bool
+	// Inborn means that the server's create call made the disk.
+	Inborn bool
+	// Snapshot names a server snapshot that keeps the disk from being detached.
+	Snapshot string
+	Options  DiskOptions
+}
+
+// Is reports whether the disk is the given volume.
+func (d *Disk) Is(volume *Volume) bool {
+	if d.VolumeID != "" {
+		return SameID(d.VolumeID, volume.Ref.ID)
+	}
+	return volume.Path != "" && slices.Contains(d.Paths, volume.Path)
+}
+
+// String names the disk for people.
+func (d *Disk) String() string {
+	name := "a disk"
+	if len(d.Paths) > 0 {
+		name = d.Paths[0]
+	}
+	if d.VolumeID != "" {
+		return "volume " + d.VolumeID + " (" + name + ")"
+	}
+	return name
+}
+
+// SameID compares ids. No platform tells two apart by letter case.
+func SameID(a, b string) bool { return strings.EqualFold(a, b) }
+
+// DiskOptions are one platform's settings for an attachment.
+type DiskOptions interface {
+	// Shared means that the attachment tolerates others of the same volume.
+	Shared() bool
+	// Fit tells what it takes to get from the observed options to these.
+	Fit(have DiskOptions) Fit
+}
+
+// Fit is how wanted DiskOptions relate to observed ones.
+type Fit int
+
+// The values of Fit.
+const (
+	Fits Fit = iota
+	NeedsAdjusting
+	NeedsReattaching
+)
+
+// Slots describes the data slots of one server.
+type Slots struct {
+	// Count is the number of LUNs; 0 where they cannot be chosen.
+	Count int
+	// Blocked gives the reason for each LUN below Count that can hold no disk.
+	Blocked map[LUN]string
+	// MaxDisks limits the disks besides the boot disk; 0 means no known limit.
+	MaxDisks int
+	// Advice tells how to get more slots.
+	Advice string
+	// Refusal is set if the server takes no volume at all.
+	Refusal *Error
+}
+
+// Attach puts one volume on a server.
+type Attach struct {
+	Volume  *Volume
+	LUN     LUN
+	Options DiskOptions
+}
+
+// Adjust changes the options of an attached disk where it is.
+type Adjust struct {
+	Disk    Disk
+	Options DiskOptions
+}
+
+// Detach takes one disk off a server. Options are those of its attachment, if known.
+type Detach struct {
+	Disk    Disk
+	Options DiskOptions
+}
+
+// DiskChange is the input of ChangeDisks. No LUN is both freed and taken in one.
+type DiskChange struct {
+	Detach []Detach
+	Adjust []Adjust
+	Attach []Attach
+	// Marks replace the server's, in the same write where the platform can.
+	Marks Marks
+}
+
+// Size is the number of disks in the change.
+func (c DiskChange) Size() int { return len(c.Detach) + len(c.Adjust) + len(c.Attach) }

@@ -1,0 +1,104 @@
+package platform
+
+import (
+	"errors"
+	"fmt"
+	"time"
+)
+
+// Kind is the class of a failure. It alone decides whether to try again.
+type Kind int
+
+const (
+	// Failed is a final failure of no other kind.
+	Failed Kind = iota
+	// NotFound means that the very object asked for is proven gone.
+	NotFound
+	// Invalid means that the request can never succeed as it is.
+	Invalid
+	// Denied means that the account lacks a privilege.
+	Denied
+	// Unauthenticated means that the platform cannot be logged in to as configured.
+	Unauthenticated
+	// Unsupported means that the platform or guest lacks the feature.
+	Unsupported
+	// Full means that a limit or quota is reached.
+	Full
+
+	// Uncertain means that no answer came, so a write may have taken effect.
+	Uncertain
+	// Throttled means that the platform asks for fewer requests.
+	Throttled
+	// Busy means that another operation holds the object.
+	Busy
+	// Conflict means that another writer came first.
+	Conflict
+
+	// WrongState means that the object was not in the state that the write
+	// assumed. A fresh look may explain it.
+	WrongState
+	// Unreachable means that a host or datastore does not answer.
+	Unreachable
+)
+
+// Error is a failure in words for the user. It holds no secret, request id or
+// serialized fault.
+type Error struct {
+	Kind Kind
+	// Cause is a sentence fragment without a final stop.
+	Cause string
+	// Advice is the next step, in whole sentences.
+	Advice string
+	// Attribute is the argument to blame, if any.
+	Attribute Attribute
+	// RetryAfter is the platform's hint, if it gave one.
+	RetryAfter time.Duration
+	// Err is the underlying error, for the log.
+	Err error
+}
+
+// Errorf returns an Error with a formatted cause.
+func Errorf(kind Kind, format string, args ...any) *Error {
+	return &Error{Kind: kind, Cause: fmt.Sprintf(format, args...)}
+}
+
+// Advise returns a copy with a formatted next step.
+func (e *Error) Advise(format string, args ...any) *Error {
+	advised := *e
+	advised.Advice = fmt.Sprintf(format, args...)
+	return &advised
+}
+
+// At returns a copy that blames the attribute.
+func (e *Error) At(attribute Attribute) *Error {
+	located := *e
+	located.Attribute = attribute
+	return &located
+}
+
+// Within returns a copy whose cause starts with the step that failed.
+func (e *Error) Within(format string, args ...any) *Error {
+	wrapped := *e
+	wrapped.Cause = fmt.Sprintf(format, args...) + ": " + e.Cause
+	return &wrapped
+}
+
+func (e *Error) Error() string {
+	if e.Advice == "" {
+		return e.Cause
+	}
+	return e.Cause + ". " + e.Advice
+}
+
+func (e *Error) Unwrap() error { return e.Err }
+
+// AsError returns the Error in err's chain, or else err as a final failure.
+func AsError(err error) *Error {
+	if classified, ok := errors.AsType[*Error](err); ok {
+		return classified
+	}
+	return &Error{Kind: Failed, Cause: err.Error(), Err: err}
+}
+
+// Is reports whether err is a failure of the given kind.
+func Is(err error, kind Kind) bool { return err != nil && AsError(err).Kind == kind }

@@ -1,0 +1,45 @@
+package platform
+
+import "slices"
+
+// Marks are what Berth records about an object on the platform itself. Each
+// driver has its own encoding, which later versions must go on reading.
+type Marks struct {
+	// Fingerprint is a digest of the creation inputs. It is empty on objects
+	// that Berth did not make.
+	Fingerprint string
+	// Token identifies the Create that made or adopted the object.
+	Token string
+	// Unfinished is set until the last step of creation.
+	Unfinished bool
+
+	// Image is the image of a server as the user wrote it, and ImageID what
+	// that meant at the time.
+	Image, ImageID string
+	// Owned are the ids of the disks that are deleted with a server.
+	Owned []string
+	// Listed are the ids of the volumes that a server lists, in order.
+	Listed []string
+	// Restarting is set while a server is stopped for a change, so that a
+	// later run starts it if this one does not.
+	Restarting bool
+}
+
+// Equal reports whether two sets of marks say the same.
+func (m Marks) Equal(other Marks) bool {
+	return m.Fingerprint == other.Fingerprint && m.Token == other.Token &&
+		m.Unfinished == other.Unfinished && m.Restarting == other.Restarting &&
+		m.Image == other.Image && m.ImageID == other.ImageID &&
+		slices.Equal(m.Owned, other.Owned) && slices.EqualFunc(m.Listed, other.Listed, SameID)
+}
+
+// Lists reports whether the server lists the volume.
+func (m Marks) Lists(volumeID string) bool {
+	return slices.ContainsFunc(m.Listed, func(id string) bool { return SameID(id, volumeID) })
+}
+
+// WithoutListed returns the marks less one listed volume.
+func (m Marks) WithoutListed(volumeID string) Marks {
+	m.Listed = slices.DeleteFunc(slices.Clone(m.Listed), func(id string) bool { return SameID(id, volumeID) })
+	return m
+}

@@ -1,0 +1,179 @@
+package platform
+
+import (
+	"net"
+	"net/netip"
+)
+
+// ServerSpec is what the user asks of a server. A zero value leaves the
+// matter to the image or the platform.
+type ServerSpec struct {
+	Name        string
+	Image       string
+	CPUs        int
+	MemoryMiB   int64
+	BootDiskGiB int64
+	Networks    []Network
+	DNSServers  []netip.Addr
+	DNSSearch   []string
+	UserData    UserData
+	Metadata    Metadata
+	Options     ServerOptions
+	// Newborn is set until the server is finished. It makes what is only set
+	// up before the first boot count as a difference.
+	Newborn bool
+}
+
+// UserData is a cloud-init or Ignition document. Content is never altered.
+type UserData struct {
+	Content []byte
+	// WriteOnly keeps Content out of fingerprints.
+	WriteOnly bool
+}
+
+// Metadata is the descriptive part of a server or volume spec.
+type Metadata struct {
+	Labels map[string]string
+	// DropLabels are keys that were declared before and no longer are.
+	DropLabels []string
+	// Description is nil when it is not managed.
+	Description *string
+}
+
+// Network is one interface. Without addresses it uses DHCP.
+type Network struct {
+	Name      string
+	Addresses []netip.Prefix
+	Gateways  []netip.Addr
+	MAC       net.HardwareAddr
+	Options   NetworkOptions
+}
+
+// Options are settings of one platform, which only its driver opens.
+type Options interface {
+	// CreationInputs renders the settings that tell one create call from
+	// another. It holds no write-only value.
+	CreationInputs() string
+}
+
+// The kinds of Options.
+type (
+	// ServerOptions go with a ServerSpec.
+	ServerOptions Options
+	// NetworkOptions go with a Network.
+	NetworkOptions Options
+	// VolumeOptions go with a VolumeSpec.
+	VolumeOptions Options
+)
+
+// Native is a driver's own record of an object, handed back to it unopened.
+type Native interface {
+	Platform() string
+}
+
+// Server is a server as observed.
+type Server struct {
+	Ref    Ref
+	Name   string
+	Status Status
+	// Reason explains a Status other than ready.
+	Reason      string
+	Power       PowerState
+	CPUs        int
+	MemoryMiB   int64
+	Networks    []Network
+	Labels      map[string]string
+	Description string
+	Marks       Marks
+	Disks       []Disk
+	Slots       Slots
+	// Addresses are the usable addresses of the server's own interfaces, in
+	// interface order with IPv4 first.
+	Addresses []netip.Addr
+	// Agentless means that nothing in the guest is known to report addresses.
+	Agentless bool
+	// MayHaveUserData is false only if the server is known to have none.
+	MayHaveUserData bool
+	// Snapshots names the snapshots that would be lost with the server.
+	Snapshots  []string
+	Host       string
+	ProviderID string
+	Native     Native
+}
+
+// Disk returns the disk that is the given volume, or nil.
+func (s *Server) Disk(volumeID string) *Disk {
+	for i := range s.Disks {
+		if s.Disks[i].VolumeID != "" && SameID(s.Disks[i].VolumeID, volumeID) {
+			return &s.Disks[i]
+		}
+	}
+	return nil
+}
+
+// BootDisk returns nil if the platform cannot tell which disk it is.
+func (s *Server) BootDisk() *Disk {
+	for i := range s.Disks {
+		if s.Disks[i].Boot {
+			return &s.Disks[i]
+		}
+	}
+	return nil
+}
+
+// ServerPreview is what a driver can tell about a server before making it.
+type ServerPreview struct {
+	// Place identifies where the name must be unique.
+	Place string
+	// ImageID is the same for every way of writing one image.
+	ImageID string
+	Slots   Slots
+	// Disks are those that the server will be born with.
+	Disks []Disk
+}
+
+// ServerBirth is the input of CreateServer.
+type ServerBirth struct {
+	Spec  ServerSpec
+	Marks Marks
+	// Attach is set only where the platform BootsAtCreation.
+	Attach []Attach
+}
+
+// ServerCorrection is the input of CorrectServer.
+type ServerCorrection struct {
+	Have        *Server
+	Want        ServerSpec
+	Differences []Difference
+	// Marks replace the server's if Differences include AttrMarks.
+	Marks Marks
+}
+
+// PowerState is whether a server runs.
+type PowerState string
+
+// Suspended is only ever observed.
+const (
+	Running     PowerState = "running"
+	Stopped     PowerState = "stopped"
+	Deallocated PowerState = "deallocated"
+	Suspended   PowerState = "suspended"
+)
+
+// Off reports whether the guest holds nothing in memory.
+func (p PowerState) Off() bool { return p == Stopped || p == Deallocated }
+
+// PowerAction is a request to change the PowerState.
+type PowerAction int
+
+const (
+	// Start boots or resumes.
+	Start PowerAction = iota
+	// Shutdown asks the guest, and may return before it has stopped. It fails
+	// with Unsupported if the guest cannot be asked, and with Busy if not yet.
+	Shutdown
+	// PowerOff cuts the power.
+	PowerOff
+	// Deallocate gives up the hardware of a stopped server.
+	Deallocate
+)

@@ -1,0 +1,79 @@
+package platform
+
+// VolumeSpec is what the user asks of a volume.
+type VolumeSpec struct {
+	Name string
+	// SizeGiB is a minimum; 0 takes the size of the source.
+	SizeGiB  int64
+	Source   Source
+	Metadata Metadata
+	Options  VolumeOptions
+}
+
+// Source is what a new volume holds. The zero value is an empty volume.
+type Source struct {
+	Kind  SourceKind
+	Value string
+}
+
+// SourceKind is named after the argument that selects it.
+type SourceKind string
+
+// A volume from SourceFile is that very file, not a copy.
+const (
+	SourceNone     SourceKind = ""
+	SourceVolume   SourceKind = "volume_id"
+	SourceSnapshot SourceKind = "snapshot_id"
+	SourceImage    SourceKind = "image"
+	SourceFile     SourceKind = "vmdk"
+)
+
+// Volume is a volume as observed.
+type Volume struct {
+	Ref    Ref
+	Name   string
+	Status Status
+	// Reason explains a Status other than ready.
+	Reason    string
+	SizeBytes int64
+	// Path matches Disk.Paths on servers whose disks carry no volume id.
+	Path string
+	// Shared means that the volume itself allows several servers.
+	Shared      bool
+	Labels      map[string]string
+	Description string
+	Marks       Marks
+	Native      Native
+}
+
+// Depth says how much a read of a volume must tell. A driver may tell more.
+type Depth int
+
+const (
+	// Exact is complete and current.
+	Exact Depth = iota
+	// Locate is current, but may lack labels, description and marks.
+	Locate
+	// Skim is complete, but may lag. No write rests on it.
+	Skim
+)
+
+// VolumePreview is what a driver can tell about a volume before making it.
+type VolumePreview struct {
+	// Place identifies where the name must be unique.
+	Place string
+	// Caution is something that the user should know before applying.
+	Caution string
+}
+
+// VolumeCorrection is the input of CorrectVolume.
+type VolumeCorrection struct {
+	Have       *Volume
+	Want       VolumeSpec
+	Difference Difference
+	// Marks replace the volume's if the Difference is AttrMarks.
+	Marks Marks
+	// Holders is set if the Difference is ThroughHolder. Their disks that are
+	// this volume carry its id.
+	Holders []*Server
+}

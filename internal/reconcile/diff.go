@@ -1,0 +1,65 @@
+package reconcile
+
+import (
+	"strings"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+)
+
+// diffMetadata compares declared labels and the description. Labels that
+// others added are no difference.
+func diffMetadata(labels map[string]string, description string, want platform.Metadata) []platform.Difference {
+	var differences []platform.Difference
+	if !labelsHold(labels, want) {
+		differences = append(differences, platform.Difference{Attribute: platform.AttrLabels})
+	}
+	if want.Description != nil && !sameText(*want.Description, description) {
+		differences = append(differences, platform.Difference{Attribute: platform.AttrDescription})
+	}
+	return differences
+}
+
+func labelsHold(labels map[string]string, want platform.Metadata) bool {
+	for key, wanted := range want.Labels {
+		if value, ok := platform.Label(labels, key); !ok || !platform.SameValue(value, wanted) {
+			return false
+		}
+	}
+	for _, key := range want.DropLabels {
+		if _, ok := platform.Label(labels, key); ok {
+			return false
+		}
+	}
+	return true
+}
+
+// sameText overlooks line endings and outer white space, which platforms do not keep.
+func sameText(a, b string) bool {
+	normalize := func(text string) string { return strings.TrimSpace(strings.ReplaceAll(text, "\r\n", "\n")) }
+	return normalize(a) == normalize(b)
+}
+
+// describe names a correction for the log and for errors.
+func describe(differences []platform.Difference) string {
+	names := make([]string, len(differences))
+	for i, difference := range differences {
+		names[i] = string(difference.Attribute)
+	}
+	return "the change of " + strings.Join(names, ", ")
+}
+
+// firstNeeding returns the first difference that needs at least the given measure.
+func firstNeeding(differences []platform.Difference, need platform.Need) *platform.Difference {
+	for i := range differences {
+		if differences[i].Needs >= need {
+			return &differences[i]
+		}
+	}
+	return nil
+}
+
+func refuseChange(difference *platform.Difference) *platform.Error {
+	return platform.Errorf(platform.Invalid, "`%s` cannot be changed in place: %s", difference.Attribute, difference.Reason).
+		At(difference.Attribute).
+		Advise("Undo the change, or recreate the object on purpose with -replace, which deletes its data.")
+}

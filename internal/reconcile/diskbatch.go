@@ -1,0 +1,257 @@
+package reconcile
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+)
+
+// requestSource is where a batch gets its requests, anew for each turn.
+type requestSource interface {
+	requests() []*diskRequest
+	// answer hands a settled request back. The batch touches it no more.
+	answer(request *diskRequest)
+}
+
+// diskBatch carries out disk requests on one locked server.
+type diskBatch struct {
+	*serverRun
+	source requestSource
+	// suspects shared a write that failed, so each now gets one of its own.
+	suspects map[*diskRequest]bool
+	// restart is set while the server is stopped for a detach.
+	restart *restart
+}
+
+// changeDisks settles and answers every request of the source.
+func (r *serverRun) changeDisks(ctx context.Context, source requestSource) {
+	b := &diskBatch{serverRun: r, source: source, suspects: map[*diskRequest]bool{}}
+	err := r.until(ctx, b.turn)
+	requests := source.requests()
+	if err == nil {
+		// Those that came after the last turn are for the next batch.
+		requests = slices.DeleteFunc(requests, func(request *diskRequest) bool { return !request.settled })
+	}
+	for _, request := range requests {
+		switch {
+		case request.settled:
+		case request.detach && platform.Is(err, platform.NotFound):
+			request.settle(nil, nil)
+		default:
+			request.settle(nil, err)
+		}
+	}
+	restartErr := b.endRestart(ctx, requests)
+	for _, request := range requests {
+		if request.DetachMode == DetachRestart && restartErr != nil {
+			request.err = errors.Join(request.err, restartErr)
+		}
+		b.answer(request)
+	}
+}
+
+func (b *diskBatch) answer(request *diskRequest) {
+	if !request.detach && request.err == nil {
+		b.engine.taken.add(attachmentKey(b.ref.ID, request.VolumeID))
+	}
+	b.source.answer(request)
+}
+
+func (b *diskBatch) turn(ctx context.Context, server *platform.Server, log *writeLog) (progress, error) {
+	requests := b.gather(ctx, server)
+	steps := planDisks(server, requests, func(volumeID string) bool {
+		return b.engine.moving.has(attachmentKey(b.ref.ID, volumeID))
+	})
+	if err := checkNotPaused(server); err != nil && len(steps) > 0 {
+		return finished, err
+	}
+	for _, request := range requests {
+		// One that may have stopped the server is answered when that runs again.
+		if request.settled && !request.DetachMode.stops() {
+			b.answer(request)
+		}
+	}
+	if len(steps) == 0 {
+		return finished, nil
+	}
+	if !b.engine.capabilities.BatchesDisks || slices.ContainsFunc(steps, func(s diskStep) bool { return b.suspects[s.request] }) {
+		steps = steps[:1]
+	}
+	if stoppers := needingStop(steps); len(stoppers) > 0 && !server.Power.Off() {
+		b.stopFor(ctx, server, stoppers)
+		return again, nil
+	}
+	return b.send(ctx, server, log, steps)
+}
+
+// gather reads what the requests need. It takes in those that arrive
+// meanwhile, so a write serves many although none waits for company.
+func (b *diskBatch) gather(ctx context.Context, server *platform.Server) []*diskRequest {
+	var gathered []*diskRequest
+	for {
+		current := b.source.requests()
+		arrived := slices.DeleteFunc(slices.Clone(current), func(r *diskRequest) bool { return slices.Contains(gathered, r) })
+		if len(arrived) == 0 {
+			return current
+		}
+		gathered = append(gathered, arrived...)
+		var readers sync.WaitGroup
+		for _, request := range arrived {
+			readers.Go(func() {
+				if err := b.engine.readVolume(ctx, server, request); err != nil {
+					request.settle(nil, err)
+				}
+			})
+		}
+		readers.Wait()
+		for _, request := range arrived {
+			if request.volume != nil {
+				nameDisk(server, request.volume)
+			}
+		}
+	}
+}
+
+// readVolume brings a request's view of its volume up to date.
+func (e *Engine) readVolume(ctx context.Context, server *platform.Server, request *diskRequest) error {
+	present := server.Disk(request.VolumeID) != nil
+	switch {
+	case request.settled, request.detach && (present || !hasUnknownDisk(server)), present && !request.placed:
+		return nil
+	case !present:
+		volume, err := look(ctx, e, func(ctx context.Context) (*platform.Volume, error) {
+			return e.driver.Volume(ctx, platform.Ref{ID: request.VolumeID}, platform.Locate)
+		})
+		if request.detach && platform.Is(err, platform.NotFound) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		request.volume = volume
+	}
+	if request.detach {
+		return nil
+	}
+	if err := checkAttachable(request.volume); err != nil && !present {
+		return err
+	}
+	holders, err := look(ctx, e, func(ctx context.Context) ([]*platform.Server, error) {
+		return e.holders(ctx, request.volume)
+	})
+	request.others = slices.DeleteFunc(holders, func(s *platform.Server) bool { return platform.SameID(s.Ref.ID, server.Ref.ID) })
+	return err
+}
+
+// checkAttachable fails with Busy for a state that may pass, so that the
+// request waits outside the queue.
+func checkAttachable(volume *platform.Volume) error {
+	kind := platform.Busy
+	switch volume.Status {
+	case platform.StatusReady:
+		return nil
+	case platform.StatusFailed:
+		kind = platform.Failed
+	default:
+	}
+	return platform.Errorf(kind, "the volume %q is %s", volume.Name, describeStatus(volume.Status, volume.Reason))
+}
+
+func (b *diskBatch) send(ctx context.Context, server *platform.Server, log *writeLog, steps []diskStep) (progress, error) {
+	change, description := mergeSteps(server.Marks, steps)
+	result, err := b.write(ctx, server, log, description, func() error {
+		for _, step := range steps {
+			step.request.placed = step.request.placed || len(step.change.Attach) > 0
+		}
+		return b.engine.driver.ChangeDisks(ctx, server, change)
+	})
+	if err == nil || ctx.Err() != nil || alwaysRetried(platform.AsError(err).Kind) {
+		return result, err
+	}
+	if len(steps) == 1 {
+		steps[0].request.settle(nil, explainDiskFailure(server, steps[0], err))
+	}
+	for _, step := range steps {
+		b.suspects[step.request] = true
+	}
+	return again, nil
+}
+
+func explainDiskFailure(server *platform.Server, step diskStep, err error) error {
+	failure := platform.AsError(err)
+	if len(step.change.Detach) > 0 && !server.Power.Off() && failure.Advice == "" {
+		return failure.Advise("Nothing was forced. Unmount the disk in the guest, or stop the server; " +
+			"an attachment does that with `detach_mode = \"restart\"` or \"stop\", applied before it is removed.")
+	}
+	return err
+}
+
+// mergeSteps makes one change of several, and keeps the server's record of
+// its listed volumes in step with it.
+func mergeSteps(marks platform.Marks, steps []diskStep) (platform.DiskChange, string) {
+	change := platform.DiskChange{Marks: marks}
+	descriptions := make([]string, len(steps))
+	for i, step := range steps {
+		change.Detach = append(change.Detach, step.change.Detach...)
+		change.Adjust = append(change.Adjust, step.change.Adjust...)
+		change.Attach = append(change.Attach, step.change.Attach...)
+		id := step.request.VolumeID
+		switch {
+		case step.request.detach || !step.request.listed:
+			change.Marks = change.Marks.WithoutListed(id)
+		case !change.Marks.Lists(id):
+			change.Marks.Listed = append(slices.Clone(change.Marks.Listed), id)
+		}
+		verb := "attach"
+		if len(step.change.Detach) > 0 {
+			verb = "detach"
+		}
+		descriptions[i] = fmt.Sprintf("the %s of volume %s", verb, id)
+	}
+	return change, strings.Join(descriptions, ", ")
+}
+
+func needingStop(steps []diskStep) []*diskRequest {
+	var requests []*diskRequest
+	for _, step := range steps {
+		if len(step.change.Detach) > 0 && step.request.DetachMode.stops() {
+			requests = append(requests, step.request)
+		}
+	}
+	return requests
+}
+
+func hasMode(requests []*diskRequest, mode DetachMode) bool {
+	return slices.ContainsFunc(requests, func(r *diskRequest) bool { return r.DetachMode == mode })
+}
+
+// stopFor stops the server gracefully, or fails the requests that need that.
+func (b *diskBatch) stopFor(ctx context.Context, server *platform.Server, requests []*diskRequest) {
+	var err error
+	if b.restart == nil && !hasMode(requests, DetachStop) {
+		b.restart, err = b.beginRestart(ctx, len(server.Addresses) > 0)
+	} else {
+		err = b.stop(ctx, gracefulOnly)
+	}
+	if err != nil {
+		for _, request := range requests {
+			request.settle(nil, err)
+		}
+	}
+}
+
+// endRestart starts the server again if this batch stopped it for a restart,
+// or if a killed run did.
+func (b *diskBatch) endRestart(ctx context.Context, requests []*diskRequest) error {
+	if b.restart == nil && (b.last == nil || !b.last.Marks.Restarting || !hasMode(requests, DetachRestart)) {
+		return nil
+	}
+	stayOff := slices.ContainsFunc(requests, func(r *diskRequest) bool { return r.detach && r.DetachMode == DetachStop && r.err == nil })
+	return b.finishRestart(ctx, cmp.Or(b.restart, &restart{}), !stayOff)
+}

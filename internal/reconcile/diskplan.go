@@ -1,0 +1,254 @@
+package reconcile
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+)
+
+// diskRequest asks for one volume to be on a server, or off it.
+type diskRequest struct {
+	Attachment
+	detach bool
+	// listed is set when the request speaks for the server's own list.
+	listed bool
+	// after is the listed volume that must be attached first.
+	after *diskRequest
+	// takenOver tells a detach that a Create has claimed the attachment.
+	takenOver func() bool
+
+	// volume and others, the other servers that hold it, are read for each turn.
+	volume *platform.Volume
+	others []*platform.Server
+	// placed is set once this request has sent an attach.
+	placed bool
+
+	settled bool
+	disk    platform.Disk
+	err     error
+}
+
+func (r *diskRequest) settle(disk *platform.Disk, err error) {
+	r.settled, r.err = true, err
+	if disk != nil {
+		r.disk = *disk
+	}
+}
+
+func (r *diskRequest) fit(disk *platform.Disk) platform.Fit {
+	if r.LUN != platform.NoLUN && r.LUN != disk.LUN {
+		return platform.NeedsReattaching
+	}
+	if r.Options == nil {
+		return platform.Fits
+	}
+	return r.Options.Fit(disk.Options)
+}
+
+// rival returns another server whose hold on the volume rules this request out.
+func (r *diskRequest) rival() *platform.Server {
+	for _, other := range r.others {
+		theirs := other.Disk(r.VolumeID)
+		bothShare := r.Options != nil && r.Options.Shared() && theirs != nil && theirs.Options != nil && theirs.Options.Shared()
+		if !bothShare && !r.volume.Shared {
+			return other
+		}
+	}
+	return nil
+}
+
+// heldError says that something is in the way which another resource may be
+// about to release.
+type heldError struct {
+	reason *platform.Error
+	// holder has volumeID attached; that is empty if the disk is no volume.
+	holder   *platform.Server
+	volumeID string
+}
+
+func (h *heldError) Error() string { return h.reason.Error() }
+func (h *heldError) Unwrap() error { return h.reason }
+
+func volumeHeld(volumeID string, holder *platform.Server) error {
+	return &heldError{holder: holder, volumeID: volumeID, reason: platform.Errorf(platform.Invalid,
+		"the volume is attached to the server %q (%s)", holder.Name, holder.Ref.ID).
+		Advise("Detach it there first, or set `take_over = true` to have it moved here.")}
+}
+
+// errSkipped settles a listed volume whose predecessor was not attached.
+var errSkipped = platform.Errorf(platform.Failed, "an earlier volume in the list was not attached")
+
+// diskStep is one disk's part in a write.
+type diskStep struct {
+	request *diskRequest
+	change  platform.DiskChange
+}
+
+// diskPlanner decides the next write to a server's disks. It settles the
+// requests that need none.
+type diskPlanner struct {
+	server *platform.Server
+	// moving reports volumes that another request is taking off their slot.
+	moving func(volumeID string) bool
+
+	slots *slotMap
+	// freed are the LUNs that this write frees, and so cannot take.
+	freed map[platform.LUN]bool
+	steps []diskStep
+}
+
+// planDisks returns detaches first, then attaches in order.
+func planDisks(server *platform.Server, requests []*diskRequest, moving func(string) bool) []diskStep {
+	p := &diskPlanner{server: server, moving: moving, slots: newSlotMap(server.Slots, server.Disks), freed: map[platform.LUN]bool{}}
+	var absent []*diskRequest
+	for _, request := range requests {
+		switch disk := server.Disk(request.VolumeID); {
+		case request.settled:
+		case request.detach:
+			p.planDetach(request, disk)
+		case disk != nil:
+			p.planPresent(request, disk)
+		default:
+			absent = append(absent, request)
+		}
+	}
+	for _, request := range requests {
+		if !request.detach && !request.settled {
+			p.slots.reserved[request.LUN] = true
+		}
+	}
+	slices.SortStableFunc(absent, attachOrder)
+	for _, request := range absent {
+		p.planAttach(request)
+	}
+	return p.steps
+}
+
+// attachOrder keeps a list as it is. Other requests have no order of their
+// own, so they get one that does not depend on which came first.
+func attachOrder(a, b *diskRequest) int {
+	switch {
+	case a.listed || b.listed:
+		return 0
+	case a.LUN == platform.NoLUN && b.LUN == platform.NoLUN:
+		return cmp.Or(compareNatural(a.volume.Name, b.volume.Name), cmp.Compare(a.VolumeID, b.VolumeID))
+	default:
+		return cmp.Compare(uint(a.LUN), uint(b.LUN)) //nolint:gosec // NoLUN is meant to sort last
+	}
+}
+
+func (p *diskPlanner) planDetach(request *diskRequest, disk *platform.Disk) {
+	keep := request.takenOver != nil && request.takenOver() ||
+		!request.listed && p.server.Marks.Lists(request.VolumeID)
+	if disk == nil || keep {
+		request.settle(nil, nil)
+		return
+	}
+	p.release(request, disk)
+}
+
+func (p *diskPlanner) release(request *diskRequest, disk *platform.Disk) {
+	if disk.Snapshot != "" {
+		request.settle(nil, heldBySnapshot(p.server, disk))
+		return
+	}
+	if p.planned(request) {
+		return
+	}
+	p.slots.remove(disk)
+	p.freed[disk.LUN] = true
+	p.steps = append(p.steps, diskStep{request, platform.DiskChange{Detach: []platform.Detach{{Disk: *disk, Options: request.Options}}}})
+}
+
+// planned reports whether this write already touches the request's volume.
+func (p *diskPlanner) planned(request *diskRequest) bool {
+	return slices.ContainsFunc(p.steps, func(step diskStep) bool { return platform.SameID(step.request.VolumeID, request.VolumeID) })
+}
+
+func (p *diskPlanner) planPresent(request *diskRequest, disk *platform.Disk) {
+	fit := request.fit(disk)
+	switch {
+	case request.placed && request.rival() != nil:
+		// Two stopped servers took the volume at once, and the platform let them.
+		p.release(request, disk)
+	case fit == platform.Fits:
+		request.settle(disk, nil)
+	case fit == platform.NeedsAdjusting:
+		p.steps = append(p.steps, diskStep{request, platform.DiskChange{Adjust: []platform.Adjust{{Disk: *disk, Options: request.Options}}}})
+	case !request.Relocate && !request.TakeOver:
+		request.settle(nil, &heldError{holder: p.server, volumeID: request.VolumeID, reason: platform.Errorf(platform.Invalid,
+			"it is already attached to this server at %s, on another LUN or with other options", disk.Address).
+			Advise("Match the configuration to it, detach it, or set `take_over = true` to have it attached anew.")})
+	default:
+		p.planMove(request, disk)
+	}
+}
+
+// planMove takes a disk off its slot only if it can get the new one.
+func (p *diskPlanner) planMove(request *diskRequest, disk *platform.Disk) {
+	if request.LUN != platform.NoLUN {
+		if err := p.slots.check(request.LUN); err != nil {
+			request.settle(nil, err)
+			return
+		}
+	}
+	if holder := p.slots.holders[request.LUN]; holder != nil && holder != disk && !p.moving(holder.VolumeID) {
+		request.settle(nil, &heldError{reason: lunHeld(request.LUN, holder), holder: p.server, volumeID: holder.VolumeID})
+		return
+	}
+	request.Preferred = disk.LUN
+	p.release(request, disk)
+}
+
+func (p *diskPlanner) planAttach(request *diskRequest) {
+	if p.waitsForPredecessor(request) || p.planned(request) {
+		return
+	}
+	if rival := request.rival(); rival != nil {
+		request.settle(nil, volumeHeld(request.VolumeID, rival))
+		return
+	}
+	lun, holder, err := p.slots.choose(request.LUN, request.Preferred)
+	switch {
+	case err != nil:
+		request.settle(nil, err)
+	case holder != nil && holder.ID == "":
+		// An attach in this write takes the LUN; the next turn shows whether it did.
+	case holder != nil:
+		request.settle(nil, &heldError{reason: lunHeld(lun, holder), holder: p.server, volumeID: holder.VolumeID})
+	default:
+		p.slots.add(&platform.Disk{VolumeID: request.VolumeID, LUN: lun})
+		if lun == platform.NoLUN || !p.freed[lun] {
+			attach := platform.Attach{Volume: request.volume, LUN: lun, Options: request.Options}
+			p.steps = append(p.steps, diskStep{request, platform.DiskChange{Attach: []platform.Attach{attach}}})
+		}
+	}
+}
+
+// waitsForPredecessor reports whether an earlier listed volume is neither
+// attached nor being attached in this write. If one failed, it settles the request.
+func (p *diskPlanner) waitsForPredecessor(request *diskRequest) bool {
+	waits := false
+	for before := request.after; before != nil; before = before.after {
+		if before.settled && before.err != nil {
+			request.settle(nil, errSkipped)
+			return true
+		}
+		waits = waits || !before.settled && !slices.ContainsFunc(p.steps, func(step diskStep) bool {
+			return step.request == before && len(step.change.Attach) > 0
+		})
+	}
+	return waits
+}
+
+func heldBySnapshot(server *platform.Server, disk *platform.Disk) error {
+	return platform.Errorf(platform.Invalid, "it is part of the snapshot %q of the server %q", disk.Snapshot, server.Name).
+		Advise("Delete the snapshot, then apply again.")
+}
+
+// atEntry blames one entry of a server's list.
+func atEntry(index int, err error) error {
+	return platform.AsError(err).At(platform.Attribute(fmt.Sprintf("%s.%d", platform.AttrVolumes, index)))
+}

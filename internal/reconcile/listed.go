@@ -1,0 +1,113 @@
+package reconcile
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+)
+
+// fixedSource is a server's own list. Nobody waits for its answers.
+type fixedSource []*diskRequest
+
+func (s fixedSource) requests() []*diskRequest { return slices.Clone(s) }
+func (s fixedSource) answer(*diskRequest)      {}
+
+// syncVolumes detaches the volumes that have left the list, and attaches the
+// listed ones in order. It reports every failure.
+func (r *serverRun) syncVolumes(ctx context.Context, listed []Attachment, unlisted []string) error {
+	if len(listed) == 0 && len(unlisted) == 0 {
+		return nil
+	}
+	for _, volume := range listed {
+		pair := attachmentKey(r.ref.ID, volume.VolumeID)
+		r.engine.moving.add(pair)
+		defer r.engine.moving.remove(pair)
+	}
+	var refused []error
+	wait := r.engine.newGrace()
+	err := r.engine.until(ctx, func(ctx context.Context) (progress, error) {
+		detaches, attaches := listRequests(listed, unlisted)
+		r.changeDisks(ctx, fixedSource(slices.Concat(detaches, attaches)))
+
+		// A refused detach is not sent again, and does not hold up the attaches.
+		unlisted = nil
+		var retry error
+		for _, request := range detaches {
+			if request.err == nil {
+				continue
+			}
+			failure := platform.AsError(request.err).Within("detaching volume %s", request.VolumeID).At(platform.AttrVolumes)
+			if failure.Kind == platform.WrongState || failure.Kind == platform.Unreachable {
+				unlisted, retry = append(unlisted, request.VolumeID), failure
+			} else {
+				refused = append(refused, failure)
+			}
+		}
+		for i, request := range attaches {
+			if request.err != nil {
+				r.unlock()
+				result, err := r.engine.outwait(ctx, request.err, request.Attachment, wait)
+				if err != nil {
+					err = atEntry(i, platform.AsError(err).Within("attaching volume %s", request.VolumeID))
+				}
+				return result, err
+			}
+		}
+		return finished, retry
+	})
+	return errors.Join(append(refused, err)...)
+}
+
+func listRequests(listed []Attachment, unlisted []string) (detaches, attaches []*diskRequest) {
+	for _, id := range unlisted {
+		detaches = append(detaches, &diskRequest{Attachment: Attachment{VolumeID: id}, detach: true, listed: true})
+	}
+	var previous *diskRequest
+	for _, volume := range listed {
+		volume.Relocate = true
+		previous = &diskRequest{Attachment: volume, listed: true, after: previous}
+		attaches = append(attaches, previous)
+	}
+	return detaches, attaches
+}
+
+// VolumeIDs lists the volumes of attachments.
+func VolumeIDs(attachments []Attachment) []string {
+	ids := make([]string, len(attachments))
+	for i, attachment := range attachments {
+		ids[i] = attachment.VolumeID
+	}
+	return ids
+}
+
+// without returns the ids that are not among the listed volumes.
+func without(ids []string, listed []Attachment) []string {
+	return slices.DeleteFunc(slices.Clone(ids), platform.Marks{Listed: VolumeIDs(listed)}.Lists)
+}
+
+// birthAttachments prepares the listed volumes for a platform that takes them
+// in the create call. They are ready if the progress is finished.
+func (e *Engine) birthAttachments(ctx context.Context, preview platform.ServerPreview, listed []Attachment, wait *grace) ([]platform.Attach, progress, error) {
+	luns, err := AssignLUNs(preview, listed)
+	if err != nil {
+		return nil, finished, err
+	}
+	attach := make([]platform.Attach, len(listed))
+	for i, want := range listed {
+		request := &diskRequest{Attachment: want}
+		if err := e.readVolume(ctx, &platform.Server{}, request); err != nil {
+			return nil, finished, atEntry(i, err)
+		}
+		if rival := request.rival(); rival != nil {
+			result, err := e.outwait(ctx, volumeHeld(want.VolumeID, rival), want, wait)
+			if err != nil {
+				err = atEntry(i, err)
+			}
+			return nil, result, err
+		}
+		attach[i] = platform.Attach{Volume: request.volume, LUN: luns[i], Options: want.Options}
+	}
+	return attach, finished, nil
+}

@@ -1,0 +1,121 @@
+package reconcile
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+)
+
+// Warning is something that the user should know, though nothing failed.
+type Warning struct {
+	Summary, Detail string
+}
+
+// Operation is the timeout and the warnings of one call from a resource. Unlike
+// a deadline, its clock stops while it stands in line for a disruption.
+type Operation struct {
+	cancel context.CancelCauseFunc
+	timer  *time.Timer
+
+	mu       sync.Mutex
+	deadline time.Time
+	warnings []Warning
+}
+
+type operationsKey struct{}
+
+type timeoutError struct{ limit time.Duration }
+
+func (t timeoutError) Error() string { return fmt.Sprintf("timed out after %s", t.limit) }
+
+// Begin starts an Operation. Pass the context to the Engine, and call End.
+func Begin(ctx context.Context, timeout time.Duration) (context.Context, *Operation) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	op := &Operation{
+		cancel:   cancel,
+		timer:    time.AfterFunc(timeout, func() { cancel(timeoutError{timeout}) }),
+		deadline: time.Now().Add(timeout),
+	}
+	return withOperations(ctx, func() []*Operation { return []*Operation{op} }), op
+}
+
+// End releases the Operation and returns its warnings.
+func (o *Operation) End() []Warning {
+	o.timer.Stop()
+	o.cancel(nil)
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return slices.Clone(o.warnings)
+}
+
+// withOperations takes a function because a batch serves a changing set of callers.
+func withOperations(ctx context.Context, served func() []*Operation) context.Context {
+	return context.WithValue(ctx, operationsKey{}, served)
+}
+
+func operations(ctx context.Context) []*Operation {
+	if served, ok := ctx.Value(operationsKey{}).(func() []*Operation); ok {
+		return served()
+	}
+	return nil
+}
+
+func warn(ctx context.Context, summary, format string, args ...any) {
+	warning := Warning{summary, fmt.Sprintf(format, args...)}
+	for _, op := range operations(ctx) {
+		op.mu.Lock()
+		if !slices.Contains(op.warnings, warning) {
+			op.warnings = append(op.warnings, warning)
+		}
+		op.mu.Unlock()
+	}
+}
+
+// offTheClock runs wait without counting its time against any timeout.
+func offTheClock(ctx context.Context, wait func() error) error {
+	stopped := slices.DeleteFunc(operations(ctx), func(op *Operation) bool { return !op.timer.Stop() })
+	since := time.Now()
+	err := wait()
+	for _, op := range stopped {
+		op.mu.Lock()
+		op.deadline = op.deadline.Add(time.Since(since))
+		op.timer.Reset(time.Until(op.deadline))
+		op.mu.Unlock()
+	}
+	return err
+}
+
+func timedOut(ctx context.Context) bool {
+	_, ok := errors.AsType[timeoutError](context.Cause(ctx))
+	return ok
+}
+
+// interrupted explains why ctx ended while the caller was waiting for something.
+func interrupted(ctx context.Context, awaited string) *platform.Error {
+	err := &platform.Error{Cause: "interrupted", Advice: "Run again to go on.", Err: ctx.Err()}
+	if timedOut(ctx) {
+		err.Cause = context.Cause(ctx).Error()
+		err.Advice = "Run again to go on, with more time under `timeouts` if it needs it."
+	}
+	if awaited != "" {
+		err.Cause += " while waiting for " + awaited
+	}
+	return err
+}
+
+// afterwards returns a context for tidying up after a timeout. If the user
+// interrupted the run, it returns ctx as it is, so that Ctrl-C stays quick.
+func (e *Engine) afterwards(ctx context.Context) (context.Context, context.CancelFunc) {
+	if ctx.Err() == nil || timedOut(ctx) {
+		if ctx.Err() != nil {
+			ctx = context.WithoutCancel(ctx)
+		}
+		return context.WithTimeout(ctx, e.pace.Settle)
+	}
+	return ctx, func() {}
+}

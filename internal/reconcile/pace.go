@@ -1,0 +1,40 @@
+package reconcile
+
+import (
+	"cmp"
+	"time"
+)
+
+// Pace holds every duration of the library. A zero field means the default.
+type Pace struct {
+	// Backoff is the first pause after a failure; it doubles up to MaxBackoff.
+	Backoff, MaxBackoff time.Duration
+	// Poll is the first pause between two looks; it grows up to MaxPoll.
+	Poll, MaxPoll time.Duration
+	// Held is how long a volume, LUN or name may take to be released.
+	Held time.Duration
+	// Outage is how long a write waits for an unreachable host or datastore.
+	Outage time.Duration
+	// Settle is how long an accepted write may take to show.
+	Settle time.Duration
+	// Shutdown is how long a guest may take to stop before its power is cut,
+	// where cutting it is allowed.
+	Shutdown time.Duration
+	// Agent is how long to wait for an address from a guest that shows no
+	// sign of an agent. An image that never ran shows none until it has booted.
+	Agent time.Duration
+}
+
+func (p Pace) withDefaults() Pace {
+	return Pace{
+		Backoff:    cmp.Or(p.Backoff, 100*time.Millisecond),
+		MaxBackoff: cmp.Or(p.MaxBackoff, 10*time.Second),
+		Poll:       cmp.Or(p.Poll, 100*time.Millisecond),
+		MaxPoll:    cmp.Or(p.MaxPoll, 2*time.Second),
+		Held:       cmp.Or(p.Held, 20*time.Second),
+		Outage:     cmp.Or(p.Outage, time.Minute),
+		Settle:     cmp.Or(p.Settle, 30*time.Second),
+		Shutdown:   cmp.Or(p.Shutdown, 3*time.Minute),
+		Agent:      cmp.Or(p.Agent, time.Minute),
+	}
+}

@@ -1,0 +1,78 @@
+package reconcile
+
+import (
+	"time"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+)
+
+// writeLog keeps a loop from repeating a write that the platform accepted but
+// does not show yet, and from waiting for it for ever.
+type writeLog struct {
+	settle  time.Duration
+	last    string
+	repeats int
+	at      time.Time
+}
+
+func (e *Engine) newWriteLog() *writeLog { return &writeLog{settle: e.pace.Settle} }
+
+// write sends the described change unless it is the one just sent. It sends it
+// once more after a while, since a rival may have undone the first.
+func (w *writeLog) write(change string, send func() error) (progress, error) {
+	if change != w.last {
+		w.repeats = 0
+	} else if time.Since(w.at) < w.settle {
+		return waitFor("the platform to show " + change), nil
+	} else if w.repeats > 0 {
+		return finished, platform.Errorf(platform.Failed, "the platform accepted %s twice, but does not show it", change).
+			Advise("Check whether something else keeps changing it back, then apply again.")
+	}
+	if err := send(); err != nil {
+		return again, err
+	}
+	if change == w.last {
+		w.repeats++
+	}
+	w.last, w.at = change, time.Now()
+	return again, nil
+}
+
+// gate holds a loop while its object is in a transitional state, and ends it
+// if the object failed after a write of that loop.
+func (w *writeLog) gate(object string, status platform.Status, reason string) (result progress, open bool, err error) {
+	switch {
+	case status == platform.StatusBusy || status == platform.StatusDeleting:
+		return waitFor(object + ", which is " + describeStatus(status, reason)), false, nil
+	case status == platform.StatusFailed && w.last != "":
+		return finished, false, platform.Errorf(platform.Failed, "after %s, %s is %s", w.last, object, describeStatus(status, reason)).
+			Advise("Mend the cause on the platform, then apply again.")
+	default:
+		return again, true, nil
+	}
+}
+
+func describeStatus(status platform.Status, reason string) string {
+	if reason == "" {
+		return string(status)
+	}
+	return string(status) + " (" + reason + ")"
+}
+
+// grace times how long something has been held. Terraform does not order a
+// release here against a claim there, so the release may be about to come.
+type grace struct {
+	limit time.Duration
+	since time.Time
+}
+
+func (e *Engine) newGrace() *grace { return &grace{limit: e.pace.Held} }
+
+// allows reports whether to go on waiting. The time starts anew while the
+// holder is busy.
+func (g *grace) allows(holderBusy bool) bool {
+	if holderBusy || g.since.IsZero() {
+		g.since = time.Now()
+	}
+	return time.Since(g.since) < g.limit
+}

@@ -1,0 +1,194 @@
+package reconcile
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+)
+
+// ServerGoal is a server as it should be.
+type ServerGoal struct {
+	Spec platform.ServerSpec
+	// Power is empty to start a new server and leave an existing one as it is.
+	Power        platform.PowerState
+	AllowRestart bool
+	WaitForIP    bool
+	// Volumes is the server's list, and FormerVolumes the ids that were on it before.
+	Volumes       []Attachment
+	FormerVolumes []string
+}
+
+// ReadServer observes a server without waiting. Its disks that are among the
+// given volumes carry their ids.
+func (e *Engine) ReadServer(ctx context.Context, ref platform.Ref, volumeIDs []string) (*platform.Server, error) {
+	server, err := look(ctx, e, func(ctx context.Context) (*platform.Server, error) {
+		server, err := e.driver.Server(ctx, ref)
+		if err != nil {
+			return nil, e.confirmGone(ctx, ref, err)
+		}
+		return server, e.identify(ctx, server, volumeIDs)
+	})
+	return server, e.refreshFailure(err)
+}
+
+// LookupServer finds a server by an id or a name that a person typed.
+func (e *Engine) LookupServer(ctx context.Context, text string) (*platform.Server, error) {
+	return look(ctx, e, func(ctx context.Context) (*platform.Server, error) {
+		server, err := e.driver.LookupServer(ctx, text)
+		if err != nil {
+			return nil, err
+		}
+		return server, e.identify(ctx, server, server.Marks.Listed)
+	})
+}
+
+// PreviewServer checks what a new server needs, without writing.
+func (e *Engine) PreviewServer(ctx context.Context, spec platform.ServerSpec) (platform.ServerPreview, error) {
+	return look(ctx, e, func(ctx context.Context) (platform.ServerPreview, error) { return e.driver.PreviewServer(ctx, spec) })
+}
+
+// CompareServer lists how a server differs from a spec. Refresh, plan and
+// apply all use it, so they agree.
+func (e *Engine) CompareServer(ctx context.Context, have *platform.Server, want platform.ServerSpec) ([]platform.Difference, error) {
+	differences, err := look(ctx, e, func(ctx context.Context) ([]platform.Difference, error) {
+		return e.driver.CompareServer(ctx, have, want)
+	})
+	return append(differences, diffMetadata(have.Labels, have.Description, want.Metadata)...), err
+}
+
+// CheckServerWritable fails if the provider or the server is paused.
+func (e *Engine) CheckServerWritable(server *platform.Server) error {
+	if err := e.CheckWritable(); err != nil {
+		return err
+	}
+	return checkNotPaused(server)
+}
+
+// RestartRefused is the error for a change that must stop a running server
+// when that is not allowed.
+func RestartRefused(difference platform.Difference) *platform.Error {
+	return platform.Errorf(platform.Invalid, "changing `%s` needs a restart: %s", difference.Attribute, difference.Reason).
+		At(difference.Attribute).
+		Advise("Set `allow_restart = true` for a graceful stop and a start, or stop the server first.")
+}
+
+// UpdateServer brings a server to its goal. It returns the latest observation,
+// which after an error shows how far it got, or is nil.
+func (e *Engine) UpdateServer(ctx context.Context, ref platform.Ref, goal ServerGoal) (*platform.Server, error) {
+	if err := e.CheckWritable(); err != nil {
+		return nil, err
+	}
+	run, err := e.lockServer(ctx, ref)
+	if err != nil {
+		return nil, err
+	}
+	defer run.unlock()
+	if err = run.reach(ctx, goal); err == nil {
+		err = run.finish(ctx, goal.Volumes, "")
+	}
+	if err == nil {
+		return run.last, nil
+	}
+	ctx, cancel := e.afterwards(ctx)
+	defer cancel()
+	server, _ := e.ReadServer(ctx, run.ref, slices.Concat(VolumeIDs(goal.Volumes), goal.FormerVolumes))
+	return server, err
+}
+
+// reach takes the steps of a create or an update. A server that is to be off
+// stops first, and one that is to run starts last.
+func (r *serverRun) reach(ctx context.Context, goal ServerGoal) error {
+	var before *platform.Server
+	err := r.until(ctx, func(_ context.Context, server *platform.Server, _ *writeLog) (progress, error) {
+		before = server
+		return finished, nil
+	})
+	if err != nil {
+		return err
+	}
+	if goal.Power.Off() {
+		if err := r.powerDown(ctx, goal.Power); err != nil {
+			return err
+		}
+	}
+	corrected, err := r.correct(ctx, goal)
+	if err != nil {
+		return err
+	}
+	if err := r.syncVolumes(ctx, goal.Volumes, without(goal.FormerVolumes, goal.Volumes)); err != nil {
+		return err
+	}
+	if goal.Power == platform.Running {
+		if err := r.start(ctx); err != nil {
+			return err
+		}
+	}
+	booted := before.Power != platform.Running || goal.Spec.Newborn || platform.Differs(corrected, platform.AttrNetworks)
+	if goal.WaitForIP && booted && r.last.Power == platform.Running {
+		return r.waitForAddress(ctx)
+	}
+	return nil
+}
+
+// correct removes differences until none is left, and returns those it met.
+func (r *serverRun) correct(ctx context.Context, goal ServerGoal) ([]platform.Difference, error) {
+	var (
+		met   []platform.Difference
+		begun *restart
+	)
+	err := r.until(ctx, func(ctx context.Context, server *platform.Server, log *writeLog) (_ progress, err error) {
+		differences, err := r.engine.CompareServer(ctx, server, goal.Spec)
+		if err != nil || len(differences) == 0 {
+			return finished, err
+		}
+		met = append(met, differences...)
+		if refused := firstNeeding(differences, platform.Rebuild); refused != nil {
+			return finished, refuseChange(refused)
+		}
+		if cause := firstNeeding(differences, platform.Stop); cause != nil && !server.Power.Off() {
+			switch {
+			case !goal.AllowRestart && !goal.Spec.Newborn:
+				return finished, RestartRefused(*cause)
+			case begun != nil:
+				return again, r.stop(ctx, gracefulOnly)
+			default:
+				begun, err = r.beginRestart(ctx, goal.WaitForIP)
+				return again, err
+			}
+		}
+		return r.write(ctx, server, log, describe(differences), func() error {
+			return r.engine.driver.CorrectServer(ctx, platform.ServerCorrection{Have: server, Want: goal.Spec, Differences: differences})
+		})
+	})
+	if begun != nil {
+		err = errors.Join(err, r.finishRestart(ctx, begun, true))
+	}
+	return met, err
+}
+
+// finish records what a server owns and lists, and marks it as finished. A
+// token replaces the one that it has.
+func (r *serverRun) finish(ctx context.Context, listed []Attachment, token string) error {
+	err := r.mark(ctx, func(server *platform.Server, marks *platform.Marks) {
+		if marks.Unfinished {
+			marks.Owned = nil
+			for i := range server.Disks {
+				if disk := &server.Disks[i]; owns(server, disk) {
+					marks.Owned = append(marks.Owned, disk.ID)
+				}
+			}
+		}
+		if token != "" {
+			marks.Token = token
+		}
+		marks.Unfinished, marks.Restarting, marks.Listed = false, false, VolumeIDs(listed)
+	})
+	if err != nil {
+		return err
+	}
+	return r.engine.until(ctx, func(ctx context.Context) (progress, error) {
+		return finished, r.engine.identify(ctx, r.last, VolumeIDs(listed))
+	})
+}

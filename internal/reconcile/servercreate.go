@@ -1,0 +1,139 @@
+package reconcile
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+)
+
+// CreateServer makes a server, or resumes the one that an earlier run began.
+//
+// A server returned with an error is new and marked finished: the caller
+// stores it, so that it is deleted. Otherwise what a failure leaves behind is
+// marked unfinished, or was adopted, and must not be stored.
+func (e *Engine) CreateServer(ctx context.Context, goal ServerGoal) (*platform.Server, error) {
+	if err := e.CheckWritable(); err != nil {
+		return nil, err
+	}
+	preview, err := e.PreviewServer(ctx, goal.Spec)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := AssignLUNs(preview, goal.Volumes); err != nil {
+		return nil, err
+	}
+	unlockName, err := e.names.lock(ctx, nameKey(preview.Place, goal.Spec.Name))
+	if err != nil {
+		return nil, err
+	}
+	defer unlockName()
+
+	marks := platform.Marks{
+		Fingerprint: serverFingerprint(goal.Spec), Token: newToken(), Unfinished: true,
+		Image: goal.Spec.Image, ImageID: preview.ImageID,
+	}
+	goal.Spec.Newborn = true
+	server, err := e.obtainServer(ctx, goal, preview, marks)
+	if err != nil {
+		return nil, err
+	}
+	adopted := !server.Marks.Unfinished
+	goal.Spec.Newborn = !adopted
+	goal.FormerVolumes = server.Marks.Listed
+	if !adopted || server.Marks.Restarting {
+		goal.Power = cmp.Or(goal.Power, platform.Running)
+	}
+
+	run, err := e.lockServer(ctx, server.Ref)
+	if err != nil {
+		return nil, err
+	}
+	defer run.unlock()
+	run.last, run.current = server, true
+	if err = run.reach(ctx, goal); err == nil {
+		err = run.finish(ctx, goal.Volumes, marks.Token)
+	}
+	switch {
+	case err == nil:
+		return run.last, nil
+	case adopted:
+		return nil, err
+	default:
+		return run.handOver(ctx, goal.Volumes, marks.Token, err)
+	}
+}
+
+func nameKey(place, name string) key { return key(place + "/" + strings.ToLower(name)) }
+
+// obtainServer returns the server to go on with, made now or found.
+func (e *Engine) obtainServer(ctx context.Context, goal ServerGoal, preview platform.ServerPreview, marks platform.Marks) (*platform.Server, error) {
+	var server *platform.Server
+	nameWait, volumeWait := e.newGrace(), e.newGrace()
+	err := e.until(ctx, func(ctx context.Context) (_ progress, err error) {
+		if server, err = e.driver.FindServer(ctx, goal.Spec); err != nil {
+			return again, err
+		}
+		if server != nil {
+			return e.considerServer(ctx, server, marks, nameWait)
+		}
+		birth := platform.ServerBirth{Spec: goal.Spec, Marks: marks}
+		if e.capabilities.BootsAtCreation {
+			var result progress
+			if birth.Attach, result, err = e.birthAttachments(ctx, preview, goal.Volumes, volumeWait); err != nil || !result.done {
+				return result, err
+			}
+			birth.Marks.Listed = VolumeIDs(goal.Volumes)
+		}
+		e.log.InfoContext(ctx, "creating a server", "server", goal.Spec.Name)
+		if server, err = e.driver.CreateServer(ctx, birth); err != nil {
+			return again, err
+		}
+		e.taken.add(serverKey(server.Ref.ID))
+		return finished, nil
+	})
+	return server, err
+}
+
+// considerServer is the turn of a Create that has found a server under its name.
+func (e *Engine) considerServer(ctx context.Context, server *platform.Server, marks platform.Marks, wait *grace) (progress, error) {
+	object := serverKey(server.Ref.ID)
+	if server.Status == platform.StatusDeleting {
+		return waitFor("the deletion of the server that has this name"), nil
+	}
+	switch v := judge(server.Marks, marks, e.taken.has(object), e.adoptOrphans); v {
+	case startOver:
+		run, err := e.lockServer(ctx, server.Ref)
+		if err != nil {
+			return finished, err
+		}
+		defer run.unlock()
+		e.log.InfoContext(ctx, "removing an unfinished server made from other inputs", "server", server.Name)
+		return again, run.tearDown(ctx)
+	case ours, resume, adopt:
+		mine, err := e.take(ctx, object)
+		if err != nil || mine {
+			return finished, err
+		}
+		return waitFor("the deletion of the server that has this name"), nil
+	default:
+		return e.nameTaken(v, object, server.Name, server.Ref.ID, wait)
+	}
+}
+
+// handOver ends a Create that failed after making the server. Marked as
+// finished, the server can be stored, and so destroyed like any other.
+func (r *serverRun) handOver(ctx context.Context, listed []Attachment, token string, cause error) (*platform.Server, error) {
+	ctx, cancel := r.engine.afterwards(ctx)
+	defer cancel()
+	r.current = false
+	attached := slices.DeleteFunc(slices.Clone(listed), func(a Attachment) bool { return !r.last.Marks.Lists(a.VolumeID) })
+	if ctx.Err() == nil && r.finish(ctx, attached, token) == nil {
+		return r.last, cause
+	}
+	warn(ctx, "Server left unfinished", "%q (%s) exists but is not in the state. The next apply goes on with it. "+
+		"To be rid of it instead, import it by that id and destroy it.", r.last.Name, r.ref.ID)
+	return nil, cause
+}

@@ -1,0 +1,114 @@
+package reconcile
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+)
+
+// DeleteServer deletes a server with its own disks, and keeps every other disk.
+func (e *Engine) DeleteServer(ctx context.Context, ref platform.Ref) error {
+	if err := e.CheckWritable(); err != nil {
+		return err
+	}
+	if mine, err := e.beginDelete(ctx, serverKey(ref.ID)); !mine {
+		return err
+	}
+	defer e.deleting.remove(serverKey(ref.ID))
+	run, err := e.lockServer(ctx, ref)
+	if err != nil {
+		return err
+	}
+	defer run.unlock()
+	return run.tearDown(ctx)
+}
+
+// CheckServerDeletable fails if something would stop a teardown.
+func (e *Engine) CheckServerDeletable(server *platform.Server) error {
+	if err := e.CheckServerWritable(server); err != nil {
+		return err
+	}
+	if len(server.Snapshots) > 0 {
+		return platform.Errorf(platform.Invalid, "the server %q has snapshots: %q", server.Name, server.Snapshots).
+			Advise("They hold its disks. Delete them on the platform, then run again.")
+	}
+	return nil
+}
+
+// tearDown decides each step from a fresh look, so it is safe to repeat, and
+// the look before the deletion is one that shows no disk to keep.
+func (r *serverRun) tearDown(ctx context.Context) error {
+	err := r.until(ctx, func(ctx context.Context, server *platform.Server, log *writeLog) (progress, error) {
+		if adoptedElsewhere(ctx, r.ref, server.Name, server.Marks) {
+			return finished, nil
+		}
+		if err := r.engine.CheckServerDeletable(server); err != nil {
+			return finished, err
+		}
+		if !server.Power.Off() {
+			r.current = true
+			return again, r.stop(ctx, forceIfNeeded)
+		}
+		if kept := keptDisks(server); len(kept) > 0 {
+			return r.detachKept(ctx, server, log, kept)
+		}
+		return r.write(ctx, server, log, "the deletion", func() error { return r.engine.driver.DeleteServer(ctx, server) })
+	})
+	if platform.Is(err, platform.NotFound) {
+		return nil
+	}
+	return err
+}
+
+func (r *serverRun) detachKept(ctx context.Context, server *platform.Server, log *writeLog, kept []*platform.Disk) (progress, error) {
+	if !r.engine.capabilities.BatchesDisks {
+		kept = kept[:1]
+	}
+	if err := r.engine.identify(ctx, server, server.Marks.Listed); err != nil {
+		return again, err
+	}
+	change := platform.DiskChange{Marks: server.Marks}
+	names := make([]string, len(kept))
+	for i, disk := range kept {
+		change.Detach = append(change.Detach, platform.Detach{Disk: *disk})
+		change.Marks = change.Marks.WithoutListed(disk.VolumeID)
+		names[i] = disk.String()
+		if disk.VolumeID == "" {
+			warn(ctx, "Disk kept", "%s is not one of the disks that %q was made with, so it is kept. Nothing manages it now.", disk, server.Name)
+		}
+	}
+	description := "the detach of " + strings.Join(names, ", ")
+	result, err := r.write(ctx, server, log, description, func() error { return r.engine.driver.ChangeDisks(ctx, server, change) })
+	if err != nil {
+		err = platform.AsError(err).Within("the server stays, because %s failed", description)
+	}
+	return result, err
+}
+
+// keptDisks are those that must survive the server.
+func keptDisks(server *platform.Server) []*platform.Disk {
+	var kept []*platform.Disk
+	for i := range server.Disks {
+		if disk := &server.Disks[i]; !owns(server, disk) {
+			kept = append(kept, disk)
+		}
+	}
+	return kept
+}
+
+// owns reports whether a disk is deleted with its server. One that has become
+// a volume is not, whatever the record says.
+func owns(server *platform.Server, disk *platform.Disk) bool {
+	switch {
+	case disk.VolumeID != "":
+		return false
+	case server.Marks.Unfinished:
+		return disk.Inborn
+	case len(server.Marks.Owned) > 0:
+		return slices.Contains(server.Marks.Owned, disk.ID)
+	default:
+		return disk.Boot
+	}
+}

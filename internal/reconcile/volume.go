@@ -1,0 +1,157 @@
+package reconcile
+
+import (
+	"context"
+	"slices"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+)
+
+// ReadVolume observes a volume without waiting, and compares it with a spec.
+// A quick read is enough if it shows what is expected; news is confirmed.
+func (e *Engine) ReadVolume(ctx context.Context, ref platform.Ref, want platform.VolumeSpec) (*platform.Volume, []platform.Difference, error) {
+	var differences []platform.Difference
+	volume, err := look(ctx, e, func(ctx context.Context) (volume *platform.Volume, err error) {
+		volume, differences, err = e.compareVolume(ctx, ref, want, platform.Skim)
+		if err == nil && len(differences) > 0 {
+			volume, differences, err = e.compareVolume(ctx, ref, want, platform.Exact)
+		}
+		return volume, err
+	})
+	return volume, differences, e.refreshFailure(err)
+}
+
+// compareVolume puts the size first, since that is corrected first.
+func (e *Engine) compareVolume(ctx context.Context, ref platform.Ref, want platform.VolumeSpec, depth platform.Depth) (*platform.Volume, []platform.Difference, error) {
+	volume, err := e.driver.Volume(ctx, ref, depth)
+	if err != nil {
+		return nil, nil, e.confirmGone(ctx, ref, err)
+	}
+	var differences []platform.Difference
+	if size := want.SizeGiB * platform.GiB; volume.SizeBytes < size {
+		// A volume's own record may lag behind growth through its server.
+		holders, err := e.holders(ctx, volume)
+		if err != nil {
+			return nil, nil, err
+		}
+		for _, holder := range holders {
+			if disk := holder.Disk(volume.Ref.ID); disk != nil {
+				volume.SizeBytes = max(volume.SizeBytes, disk.SizeBytes)
+			}
+		}
+		if volume.SizeBytes < size {
+			differences = append(differences, platform.Difference{Attribute: platform.AttrSize, ThroughHolder: true})
+		}
+	}
+	native, err := e.driver.CompareVolume(ctx, volume, want)
+	return volume, slices.Concat(differences, native, diffMetadata(volume.Labels, volume.Description, want.Metadata)), err
+}
+
+func (e *Engine) holders(ctx context.Context, volume *platform.Volume) ([]*platform.Server, error) {
+	holders, err := e.driver.Holders(ctx, volume)
+	for _, holder := range holders {
+		nameDisk(holder, volume)
+	}
+	return holders, err
+}
+
+// Holders reads the servers that a volume is attached to.
+func (e *Engine) Holders(ctx context.Context, volume *platform.Volume) ([]*platform.Server, error) {
+	return look(ctx, e, func(ctx context.Context) ([]*platform.Server, error) { return e.holders(ctx, volume) })
+}
+
+// LookupVolume finds a volume by an id or a name that a person typed.
+func (e *Engine) LookupVolume(ctx context.Context, text string) (*platform.Volume, error) {
+	return look(ctx, e, func(ctx context.Context) (*platform.Volume, error) { return e.driver.LookupVolume(ctx, text) })
+}
+
+// PreviewVolume checks what a new volume needs, without writing.
+func (e *Engine) PreviewVolume(ctx context.Context, spec platform.VolumeSpec) (platform.VolumePreview, error) {
+	return look(ctx, e, func(ctx context.Context) (platform.VolumePreview, error) { return e.driver.PreviewVolume(ctx, spec) })
+}
+
+// DevicePath tells where a guest will see a volume. If the platform will not
+// say, it warns and returns "": that is no reason to fail a volume.
+func (e *Engine) DevicePath(ctx context.Context, volume *platform.Volume) string {
+	path, err := look(ctx, e, func(ctx context.Context) (string, error) { return e.driver.DevicePath(ctx, volume) })
+	if err != nil {
+		warn(ctx, "No device path known", "The device path of %q could not be read: %s", volume.Name, err)
+	}
+	return path
+}
+
+// CheckVolumeChange fails if a difference cannot be removed in place. No
+// change ever replaces a volume.
+func CheckVolumeChange(differences []platform.Difference) error {
+	if refused := firstNeeding(differences, platform.Rebuild); refused != nil {
+		return refuseChange(refused)
+	}
+	return nil
+}
+
+// UpdateVolume brings a volume to its spec. It returns the latest
+// observation, which after an error may be nil.
+func (e *Engine) UpdateVolume(ctx context.Context, ref platform.Ref, want platform.VolumeSpec) (*platform.Volume, error) {
+	if err := e.CheckWritable(); err != nil {
+		return nil, err
+	}
+	return e.correctVolume(ctx, ref, want, nil)
+}
+
+// correctVolume makes one correction at a time. Marks, if given, come last.
+func (e *Engine) correctVolume(ctx context.Context, ref platform.Ref, want platform.VolumeSpec, marks *platform.Marks) (*platform.Volume, error) {
+	var last *platform.Volume
+	log := e.newWriteLog()
+	err := e.until(ctx, func(ctx context.Context) (progress, error) {
+		volume, differences, err := e.compareVolume(ctx, ref, want, platform.Exact)
+		if err != nil {
+			return again, err
+		}
+		last, ref.Hint = volume, volume.Ref.Hint
+		if result, open, err := log.gate("the volume", volume.Status, volume.Reason); !open {
+			return result, err
+		}
+		correction := platform.VolumeCorrection{Have: volume, Want: want}
+		if marks != nil && !marks.Equal(volume.Marks) {
+			differences, correction.Marks = append(differences, platform.Difference{Attribute: platform.AttrMarks}), *marks
+		}
+		if err := CheckVolumeChange(differences); err != nil || len(differences) == 0 {
+			return finished, err
+		}
+		correction.Difference = differences[0]
+		return log.write(describe(differences[:1]), func() error { return e.sendVolumeCorrection(ctx, correction) })
+	})
+	return last, err
+}
+
+// sendVolumeCorrection stands in the holder's queue if it writes to that server.
+func (e *Engine) sendVolumeCorrection(ctx context.Context, correction platform.VolumeCorrection) (err error) {
+	volume := correction.Have
+	e.log.InfoContext(ctx, "changing a volume", "volume", volume.Name, "change", correction.Difference.Attribute)
+	if correction.Difference.ThroughHolder {
+		if correction.Holders, err = e.holders(ctx, volume); err != nil {
+			return err
+		}
+	}
+	if len(correction.Holders) == 0 {
+		return e.driver.CorrectVolume(ctx, correction)
+	}
+	run, err := e.lockServer(ctx, correction.Holders[0].Ref)
+	if err != nil {
+		return err
+	}
+	defer run.unlock()
+	// What was read before the lock may be old by now.
+	if correction.Holders, err = e.holders(ctx, volume); err != nil {
+		return err
+	}
+	for _, holder := range correction.Holders {
+		if err := checkNotPaused(holder); err != nil {
+			return err
+		}
+		if holder.Status == platform.StatusBusy || holder.Status == platform.StatusDeleting {
+			return platform.Errorf(platform.Busy, "its server %q is %s", holder.Name, describeStatus(holder.Status, holder.Reason))
+		}
+	}
+	return e.driver.CorrectVolume(ctx, correction)
+}
