@@ -1,0 +1,74 @@
+package vcenter
+
+import (
+	"slices"
+	"strings"
+	"sync"
+)
+
+// Call is one request to /sdk or /vslm/sdk.
+type Call struct {
+	// Seq counts from 1 in order of arrival, and starts again at ResetCalls.
+	Seq int
+	// Method is the name on the wire, such as "ReconfigVM_Task".
+	Method string
+	// Target names the VM or disk, if there is one. For a clone or a new disk it is the new name.
+	Target string
+	// Write is set for calls that change the inventory or storage; not for logins and collectors.
+	Write bool
+	// ResponseBytes is 0 until the call is answered, and for a lost reply.
+	RequestBytes, ResponseBytes int
+}
+
+// Calls returns the calls so far, refused ones included.
+func (s *Sim) Calls() []Call {
+	s.log.mu.Lock()
+	defer s.log.mu.Unlock()
+	calls := make([]Call, len(s.log.entries))
+	for i, entry := range s.log.entries {
+		calls[i] = *entry
+	}
+	return calls
+}
+
+// ResetCalls empties the call log.
+func (s *Sim) ResetCalls() {
+	s.log.mu.Lock()
+	defer s.log.mu.Unlock()
+	s.log.entries = nil
+}
+
+type callLog struct {
+	mu      sync.Mutex
+	entries []*Call
+}
+
+// add returns the numbered call, and the entry to pass to answered.
+func (l *callLog) add(call Call) (Call, *Call) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	call.Seq = len(l.entries) + 1
+	entry := new(call)
+	l.entries = append(l.entries, entry)
+	return call, entry
+}
+
+func (l *callLog) answered(entry *Call, bytes int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	entry.ResponseBytes = bytes
+}
+
+var writesWithoutTask = []string{
+	"AnswerVM", "ClearVStorageObjectControlFlags", "CreateFolder", "MarkAsTemplate", "RebootGuest",
+	"RenameVStorageObject", "SetVStorageObjectControlFlags", "ShutdownGuest", "UnregisterVM",
+}
+
+func startsTask(method string) bool { return strings.HasSuffix(method, "_Task") }
+
+func isWrite(method string) bool {
+	if startsTask(method) {
+		return !strings.HasPrefix(method, "SearchDatastore")
+	}
+	return slices.Contains(writesWithoutTask, method)
+}

@@ -1,0 +1,279 @@
+package vcenter
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/vmware/govmomi/vim25/types"
+)
+
+type firstClassDisk struct {
+	id, name  string
+	file      *diskFile
+	created   time.Time
+	metadata  map[string]string
+	snapshots []types.VStorageObjectSnapshotInfoVStorageObjectSnapshot
+
+	keep, changeTracking, relocationDisabled bool
+	// lost is set once the file was deleted through a VM. The disk stays listed until its datastore
+	// is reconciled.
+	lost bool
+}
+
+// object leaves out consumerId and metadata, which a client cannot count on finding there.
+func (d *firstClassDisk) object() types.VStorageObject {
+	backing := &types.BaseConfigInfoDiskFileBackingInfo{ProvisioningType: string(d.file.provisioning)}
+	backing.Datastore, backing.FilePath = d.file.datastore.Self, d.file.path()
+	return types.VStorageObject{Config: types.VStorageObjectConfigInfo{
+		BaseConfigInfo: types.BaseConfigInfo{
+			Id: types.ID{Id: d.id}, Name: d.name, CreateTime: d.created, Backing: backing,
+			KeepAfterDeleteVm: new(d.keep), RelocationDisabled: new(d.relocationDisabled),
+			ChangedBlockTrackingEnabled: new(d.changeTracking), NativeSnapshotSupported: new(false),
+		},
+		CapacityInMB:    d.file.capacityKiB >> 10,
+		ConsumptionType: []string{"disk"},
+	}}
+}
+
+func (d *firstClassDisk) metadataWithPrefix(prefix string) (pairs []types.KeyValue) {
+	for _, key := range slices.Sorted(maps.Keys(d.metadata)) {
+		if strings.HasPrefix(key, prefix) {
+			pairs = append(pairs, types.KeyValue{Key: key, Value: d.metadata[key]})
+		}
+	}
+	return pairs
+}
+
+func newDiskFileName() string {
+	return "fcd/" + strings.ReplaceAll(uuid.NewString(), "-", "") + ".vmdk"
+}
+
+// diskOn finds a disk on the given datastore only.
+func (w *world) diskOn(datastore ref, id types.ID) (*firstClassDisk, *fault) {
+	ds, f := w.usableDatastore(datastore)
+	if f != nil {
+		return nil, f
+	}
+	disk := w.disks[id.Id]
+	if disk == nil || disk.lost || disk.file.datastore != ds {
+		return nil, notFound()
+	}
+	return disk, nil
+}
+
+// diskJob takes its turn on a disk, and looks the disk up only when that turn comes.
+func (w *world) diskJob(datastoreRef ref, id types.ID, apply func(*firstClassDisk) (types.AnyType, *fault)) (job, *fault) {
+	ds, f := find[*datastore](w, nil, datastoreRef)
+	return job{entity: ds, lane: id.Id, apply: func() (types.AnyType, *fault) {
+		disk, f := w.diskOn(datastoreRef, id)
+		if f != nil {
+			return nil, f
+		}
+		return apply(disk)
+	}}, f
+}
+
+func (w *world) attached(disk *firstClassDisk) bool { return len(w.attachments(disk.file)) > 0 }
+
+func (w *world) createDisk(r *request, req *types.CreateDisk_Task) (job, *fault) {
+	spec := req.Spec
+	backing, ok := spec.BackingSpec.(*types.VslmCreateSpecDiskFileBackingSpec)
+	if !ok {
+		return job{}, invalidArgument("spec.backingSpec")
+	}
+	ds, f := find[*datastore](w, nil, backing.Datastore)
+	return job{entity: ds, apply: func() (types.AnyType, *fault) {
+		p := cmp.Or(provisioning(backing.ProvisioningType), thin)
+		switch {
+		case !ds.Summary.Accessible:
+			return nil, ds.invalid()
+		case spec.Name == "":
+			return nil, invalidArgument("spec.name")
+		case spec.CapacityInMB <= 0 || spec.CapacityInMB > maxDiskKiB>>10:
+			return nil, invalidArgument("spec.capacityInMB")
+		case !slices.Contains(p.Values(), p):
+			return nil, invalidArgument("spec.backingSpec.provisioningType")
+		}
+		disk := &firstClassDisk{
+			id: uuid.NewString(), name: spec.Name, created: time.Now(), metadata: map[string]string{},
+			file: ds.newFile(newDiskFileName(), spec.CapacityInMB<<10, p),
+			keep: spec.KeepAfterDeleteVm == nil || *spec.KeepAfterDeleteVm,
+		}
+		for _, pair := range spec.Metadata {
+			disk.metadata[pair.Key] = pair.Value
+		}
+		disk.file.disk, ds.files[disk.file.name], w.disks[disk.id] = disk, disk.file, disk
+		w.catalogue(disk)
+		w.record(r, Event{Kind: DiskCreated, Disk: disk.name})
+		return disk.object(), nil
+	}}, f
+}
+
+func (w *world) retrieveDisk(_ *request, req *types.RetrieveVStorageObject) (*types.VStorageObject, *fault) {
+	disk, f := w.diskOn(req.Datastore, req.Id)
+	if f != nil {
+		return nil, f
+	}
+	return new(disk.object()), nil
+}
+
+func (w *world) listDisks(_ *request, req *types.ListVStorageObject) (ids []types.ID, _ *fault) {
+	ds, f := w.usableDatastore(req.Datastore)
+	if f != nil {
+		return nil, f
+	}
+	for _, id := range slices.Sorted(maps.Keys(w.disks)) {
+		if w.disks[id].file.datastore == ds {
+			ids = append(ids, types.ID{Id: id})
+		}
+	}
+	return ids, nil
+}
+
+func (w *world) extendDisk(r *request, req *types.ExtendDisk_Task) (job, *fault) {
+	return w.diskJob(req.Datastore, req.Id, func(disk *firstClassDisk) (types.AnyType, *fault) {
+		capacity := req.NewCapacityInMB << 10
+		switch {
+		case w.attached(disk) || len(disk.snapshots) > 0:
+			return nil, invalidState()
+		case capacity < disk.file.capacityKiB || capacity > maxDiskKiB:
+			return nil, invalidArgument("newCapacityInMB")
+		case capacity > disk.file.capacityKiB:
+			w.growFile(disk.file, capacity)
+			w.record(r, Event{Kind: DiskGrown, Disk: disk.name})
+		}
+		return nil, nil
+	})
+}
+
+func (w *world) deleteDisk(r *request, req *types.DeleteVStorageObject_Task) (job, *fault) {
+	return w.diskJob(req.Datastore, req.Id, func(disk *firstClassDisk) (types.AnyType, *fault) {
+		if w.attached(disk) || len(disk.snapshots) > 0 {
+			return nil, invalidState()
+		}
+		w.deleteFile(r, disk.file)
+		w.forget(disk)
+		return nil, nil
+	})
+}
+
+func (w *world) reconcileDatastore(_ *request, req *types.ReconcileDatastoreInventory_Task) (job, *fault) {
+	ds, f := w.usableDatastore(req.Datastore)
+	return job{entity: ds, apply: withoutResult(func() *fault {
+		for _, disk := range w.disks {
+			if disk.lost && disk.file.datastore == ds {
+				w.forget(disk)
+			}
+		}
+		return nil
+	})}, f
+}
+
+func (w *world) updateDiskMetadata(_ *request, req *types.VCenterUpdateVStorageObjectMetadataEx_Task) (job, *fault) {
+	return w.diskJob(req.Datastore, req.Id, func(disk *firstClassDisk) (types.AnyType, *fault) {
+		for _, key := range req.DeleteKeys {
+			delete(disk.metadata, key)
+		}
+		for _, pair := range req.Metadata {
+			disk.metadata[pair.Key] = pair.Value
+		}
+		w.catalogue(disk)
+		return nil, nil
+	})
+}
+
+func (w *world) renameDisk(r *request, req *types.RenameVStorageObject) *fault {
+	disk, f := w.diskOn(req.Datastore, req.Id)
+	if f != nil {
+		return f
+	}
+	if req.Name == "" {
+		return invalidArgument("name")
+	}
+	disk.name = req.Name
+	w.catalogue(disk)
+	w.record(r, Event{Kind: DiskRenamed, Disk: disk.name})
+	return nil
+}
+
+func (w *world) setControlFlags(_ *request, req *types.SetVStorageObjectControlFlags) *fault {
+	return w.switchFlags(req.Datastore, req.Id, req.ControlFlags, true)
+}
+
+func (w *world) clearControlFlags(_ *request, req *types.ClearVStorageObjectControlFlags) *fault {
+	return w.switchFlags(req.Datastore, req.Id, req.ControlFlags, false)
+}
+
+func (w *world) switchFlags(datastore ref, id types.ID, names []string, on bool) *fault {
+	disk, f := w.diskOn(datastore, id)
+	if f != nil {
+		return f
+	}
+	if w.attached(disk) {
+		return invalidState()
+	}
+	flags := map[string]*bool{
+		string(types.VslmVStorageObjectControlFlagKeepAfterDeleteVm):          &disk.keep,
+		string(types.VslmVStorageObjectControlFlagDisableRelocation):          &disk.relocationDisabled,
+		string(types.VslmVStorageObjectControlFlagEnableChangedBlockTracking): &disk.changeTracking,
+	}
+	if slices.ContainsFunc(names, func(name string) bool { return flags[name] == nil }) {
+		return invalidArgument("controlFlags")
+	}
+	for _, name := range names {
+		*flags[name] = on
+	}
+	return nil
+}
+
+func (w *world) retrieveAssociations(_ *request, req *types.RetrieveVStorageObjectAssociations) (all []types.VStorageObjectAssociations, _ *fault) {
+	for _, spec := range req.Ids {
+		item := types.VStorageObjectAssociations{Id: spec.Id}
+		if disk, f := w.diskOn(spec.Datastore, spec.Id); f != nil {
+			item.Fault = f.localized()
+		} else {
+			for _, a := range w.attachments(disk.file) {
+				item.VmDiskAssociations = append(item.VmDiskAssociations,
+					types.VStorageObjectAssociationsVmDiskAssociations{VmId: a.vm.Self.Value, DiskKey: a.disk.Key})
+			}
+		}
+		all = append(all, item)
+	}
+	return all, nil
+}
+
+func (w *world) createDiskSnapshot(_ *request, req *types.VStorageObjectCreateSnapshot_Task) (job, *fault) {
+	return w.diskJob(req.Datastore, req.Id, func(disk *firstClassDisk) (types.AnyType, *fault) {
+		id := types.ID{Id: uuid.NewString()}
+		disk.snapshots = append(disk.snapshots, types.VStorageObjectSnapshotInfoVStorageObjectSnapshot{
+			Id: &id, CreateTime: time.Now(), Description: req.Description,
+		})
+		w.catalogue(disk)
+		return id, nil
+	})
+}
+
+func (w *world) deleteDiskSnapshot(_ *request, req *types.DeleteSnapshot_Task) (job, *fault) {
+	return w.diskJob(req.Datastore, req.Id, func(disk *firstClassDisk) (types.AnyType, *fault) {
+		for i, s := range disk.snapshots {
+			if s.Id.Id == req.SnapshotId.Id {
+				disk.snapshots = slices.Delete(disk.snapshots, i, i+1)
+				w.catalogue(disk)
+				return nil, nil
+			}
+		}
+		return nil, notFound()
+	})
+}
+
+func (w *world) retrieveDiskSnapshots(_ *request, req *types.RetrieveSnapshotInfo) (*types.VStorageObjectSnapshotInfo, *fault) {
+	disk, f := w.diskOn(req.Datastore, req.Id)
+	if f != nil {
+		return nil, f
+	}
+	return &types.VStorageObjectSnapshotInfo{Snapshots: disk.snapshots}, nil
+}

@@ -1,0 +1,99 @@
+package vcenter
+
+import (
+	"fmt"
+	"net/netip"
+
+	"github.com/vmware/govmomi/vim25/types"
+)
+
+// Guest is how a guest misbehaves. The zero value behaves well.
+type Guest struct {
+	// NoTools reports no addresses and refuses ShutdownGuest.
+	NoTools bool
+	// IgnoresShutdown accepts ShutdownGuest and keeps running.
+	IgnoresShutdown bool
+	// HoldsDisks fails the removal of any disk while it runs.
+	HoldsDisks bool
+}
+
+// SetGuest sets how the guest of any VM of that name behaves, including one not yet created.
+func (s *Sim) SetGuest(vm string, guest Guest) error {
+	return s.alter(func(w *world) error {
+		w.guests[vm] = guest
+		for _, m := range w.machines {
+			if m.plainName() == vm {
+				w.publish(m)
+			}
+		}
+		return nil
+	})
+}
+
+func (w *world) toolsInstalled(vm *machine) bool {
+	return vm.hasTools && !w.guests[vm.plainName()].NoTools
+}
+
+func (w *world) toolsAnswer(vm *machine) bool { return vm.toolsRunning && w.toolsInstalled(vm) }
+
+func (w *world) guestInfo(vm *machine) *types.GuestInfo {
+	info := &types.GuestInfo{
+		GuestState:          string(types.VirtualMachineGuestStateNotRunning),
+		ToolsStatus:         types.VirtualMachineToolsStatusToolsNotRunning,
+		ToolsRunningStatus:  string(types.VirtualMachineToolsRunningStatusGuestToolsNotRunning),
+		ToolsVersionStatus2: string(types.VirtualMachineToolsVersionStatusGuestToolsUnmanaged),
+	}
+	if !w.toolsInstalled(vm) {
+		info.ToolsStatus = types.VirtualMachineToolsStatusToolsNotInstalled
+		info.ToolsVersionStatus2 = string(types.VirtualMachineToolsVersionStatusGuestToolsNotInstalled)
+	}
+	info.ToolsVersionStatus = info.ToolsVersionStatus2
+	if !w.toolsAnswer(vm) {
+		return info
+	}
+	info.GuestState, info.ToolsStatus = string(types.VirtualMachineGuestStateRunning), types.VirtualMachineToolsStatusToolsOk
+	info.ToolsRunningStatus = string(types.VirtualMachineToolsRunningStatusGuestToolsRunning)
+	info.GuestId, info.GuestFullName, info.HostName = vm.Config.GuestId, vm.Config.GuestFullName, vm.plainName()
+
+	// A container bridge comes first, to catch a client that takes whichever address it sees first.
+	info.Net = []types.GuestNicInfo{guestNIC(-1, "02:42:ac:11:00:01", netip.MustParsePrefix("172.17.0.1/16"))}
+	for _, nic := range nicsOf(vm.devices()) {
+		reported := types.GuestNicInfo{DeviceConfigId: nic.Key, MacAddress: nic.MacAddress}
+		if nic.Connectable.Connected {
+			v4, linkLocal := w.lease(nic.MacAddress)
+			reported = guestNIC(nic.Key, nic.MacAddress, v4, linkLocal)
+			if info.IpAddress == "" {
+				info.IpAddress = v4.Addr().String()
+			}
+		}
+		if network := w.networkOf(vm.datacenter, nic.Backing); network != nil {
+			reported.Network = network.Name
+		}
+		info.Net = append(info.Net, reported)
+	}
+	return info
+}
+
+func guestNIC(key int32, mac string, addresses ...netip.Prefix) types.GuestNicInfo {
+	nic := types.GuestNicInfo{DeviceConfigId: key, MacAddress: mac, Connected: true, IpConfig: &types.NetIpConfigInfo{}}
+	for _, address := range addresses {
+		nic.IpAddress = append(nic.IpAddress, address.Addr().String())
+		nic.IpConfig.IpAddress = append(nic.IpConfig.IpAddress, types.NetIpConfigInfoIpAddress{
+			IpAddress: address.Addr().String(), PrefixLength: int32(address.Bits()), State: "preferred",
+		})
+	}
+	return nic
+}
+
+// lease returns the addresses of a MAC, which never change. 198.18.0.0/15 is reserved for tests.
+func (w *world) lease(mac string) (v4, linkLocal netip.Prefix) {
+	n, ok := w.addresses[mac]
+	if !ok {
+		n = len(w.addresses)
+		w.addresses[mac] = n
+	}
+	const hostsPerBlock = 240
+	block, host := n/hostsPerBlock, 10+n%hostsPerBlock
+	v4 = netip.PrefixFrom(netip.AddrFrom4([4]byte{198, byte(18 + block>>8), byte(block), byte(host)}), 15)
+	return v4, netip.MustParsePrefix(fmt.Sprintf("fe80::250:56ff:fe%02x:%x/64", 0x80+n>>16, n&0xffff))
+}

@@ -1,0 +1,104 @@
+package vcenter
+
+import (
+	"cmp"
+	"fmt"
+	"net"
+	"strings"
+
+	"github.com/vmware/govmomi/object"
+	"github.com/vmware/govmomi/vim25/mo"
+	"github.com/vmware/govmomi/vim25/types"
+)
+
+const (
+	maxNICs      = 10
+	firstNICKey  = 4000
+	firstNICUnit = 7
+)
+
+func nicsOf(devices object.VirtualDeviceList) (nics []*types.VirtualEthernetCard) {
+	for _, device := range devices {
+		if nic, ok := device.(types.BaseVirtualEthernetCard); ok {
+			nics = append(nics, nic.GetVirtualEthernetCard())
+		}
+	}
+	return nics
+}
+
+func (w *world) newMAC() string {
+	n := w.next()
+	return fmt.Sprintf("00:50:56:%02x:%02x:%02x", 0x80+n>>16, byte(n>>8), byte(n))
+}
+
+// networkOf returns nil if the backing names no network of the datacenter. A standard network
+// goes by name; its reference only settles which of several with that name is meant.
+func (w *world) networkOf(dc *mo.Datacenter, backing types.BaseVirtualDeviceBackingInfo) (found *mo.Network) {
+	for _, r := range dc.Network {
+		switch b := backing.(type) {
+		case *types.VirtualEthernetCardNetworkBackingInfo:
+			network, ok := w.objects[r].(*mo.Network)
+			if ok && unescapeName(network.Name) == unescapeName(b.DeviceName) && (found == nil || (b.Network != nil && *b.Network == r)) {
+				found = network
+			}
+		case *types.VirtualEthernetCardDistributedVirtualPortBackingInfo:
+			group, ok := w.objects[r].(*mo.DistributedVirtualPortgroup)
+			if ok && group.Key == b.Port.PortgroupKey &&
+				get[*mo.VmwareDistributedVirtualSwitch](w, *group.Config.DistributedVirtualSwitch).Uuid == b.Port.SwitchUuid {
+				return &group.Network
+			}
+		}
+	}
+	return found
+}
+
+func (d *draft) addNIC(c deviceChange, nic *types.VirtualEthernetCard) *fault {
+	for i := range int32(maxNICs) {
+		if d.devices().FindByKey(firstNICKey+i) == nil {
+			sent := *nic
+			nic.Key, nic.ControllerKey, nic.UnitNumber = firstNICKey+i, pciControllerKey, new(firstNICUnit+i)
+			nic.AddressType, nic.MacAddress = string(types.VirtualEthernetCardMacTypeAssigned), d.world.newMAC()
+			nic.Connectable = &types.VirtualDeviceConnectInfo{StartConnected: true, Connected: true}
+			return d.wire(c, nic, &sent)
+		}
+	}
+	return failf(&types.TooManyDevices{}, "Number of virtual devices exceeds the maximum for a given controller.")
+}
+
+func (d *draft) editNIC(c deviceChange, nic *types.VirtualEthernetCard) *fault {
+	sent := c.Device.(types.BaseVirtualEthernetCard).GetVirtualEthernetCard()
+	if d.live() && isManual(sent) && !strings.EqualFold(sent.MacAddress, nic.MacAddress) {
+		return c.invalidOperation()
+	}
+	if isManual(nic) && sent.AddressType != "" && !isManual(sent) {
+		nic.AddressType, nic.MacAddress = string(types.VirtualEthernetCardMacTypeAssigned), d.world.newMAC()
+	}
+	return d.wire(c, nic, sent)
+}
+
+func isManual(nic *types.VirtualEthernetCard) bool {
+	return strings.EqualFold(nic.AddressType, string(types.VirtualEthernetCardMacTypeManual))
+}
+
+// wire gives nic the network, link state and manual address that were sent.
+func (d *draft) wire(c deviceChange, nic, sent *types.VirtualEthernetCard) *fault {
+	nic.Backing = cmp.Or(sent.Backing, nic.Backing)
+	network := d.world.networkOf(d.vm.datacenter, nic.Backing)
+	if network == nil {
+		return c.invalidBacking()
+	}
+	if standard, ok := nic.Backing.(*types.VirtualEthernetCardNetworkBackingInfo); ok {
+		standard.Network = new(network.Self)
+	}
+	if isManual(sent) {
+		mac, err := net.ParseMAC(sent.MacAddress)
+		if err != nil || strings.Count(sent.MacAddress, ":") != 5 {
+			return c.invalid("device.macAddress")
+		}
+		nic.AddressType, nic.MacAddress = string(types.VirtualEthernetCardMacTypeManual), mac.String()
+	}
+	nic.Connectable = cmp.Or(sent.Connectable, nic.Connectable)
+	nic.Connectable.Connected = nic.Connectable.Connected && d.live()
+	nic.DeviceInfo = describe(fmt.Sprintf("Network adapter %d", nic.Key-firstNICKey+1), network.Name)
+	return nil
+}

@@ -1,0 +1,147 @@
+package vcenter
+
+import (
+	"reflect"
+)
+
+// route answers a call with the content of its response element.
+type route func(*world, *request) (any, *fault)
+
+// returned is the response of a method with a result, and nothing that of a method without.
+type returned[T any] struct {
+	Value T `xml:"returnval,omitempty"`
+}
+
+type nothing struct{}
+
+var methodsBeforeLogin = []string{"RetrieveServiceContent", "RetrieveContent", "Login", "RetrieveProperties", "RetrievePropertiesEx"}
+
+// replacedManagers keep their state in the stand-in, so the simulator's methods would mislead.
+var replacedManagers = []string{
+	"SessionManager", "PropertyCollector", "ViewManager", "SearchIndex", "TaskManager",
+	"VcenterVStorageObjectManager", "VirtualDiskManager", "FileManager",
+}
+
+// routes holds, by request type, every method that the stand-in answers itself.
+var routes = routeTable(
+	query((*world).login),
+	command((*world).logout),
+	query((*world).sessionIsActive),
+
+	query((*world).retrieveProperties),
+	query((*world).retrievePropertiesEx),
+	query((*world).continueRetrieve),
+	command((*world).cancelRetrieve),
+	query((*world).createCollector),
+	command((*world).destroyCollector),
+	query((*world).createFilter),
+	command((*world).destroyFilter),
+	query((*world).waitForUpdates),
+	command((*world).cancelWait),
+
+	query((*world).createContainerView),
+	query((*world).createListView),
+	query((*world).modifyListView),
+	query((*world).resetListView),
+	command((*world).destroyView),
+
+	query((*world).findByUUID),
+	query((*world).findAllByUUID),
+	query((*world).findChild),
+	query((*world).findByInventoryPath),
+	query((*world).createFolder),
+
+	task("VirtualMachine.clone", (*world).clone),
+	vmTask("VirtualMachine.reconfigure", (*world).reconfigure),
+	vmTask("VirtualMachine.rename", (*world).rename),
+	vmTask("VirtualMachine.attachDisk", (*world).attachDisk),
+	vmTask("VirtualMachine.detachDisk", (*world).detachDisk),
+	vmTask("VirtualMachine.powerOn", (*world).powerOn),
+	vmTask("VirtualMachine.powerOff", (*world).powerOff),
+	vmTask("VirtualMachine.suspend", (*world).suspend),
+	vmTask("VirtualMachine.reset", (*world).reset),
+	vmTask("VirtualMachine.destroy", (*world).destroy),
+	command((*world).shutdownGuest),
+	command((*world).answerQuestion),
+	command((*world).markAsTemplate),
+
+	task("VirtualMachine.createSnapshot", (*world).createSnapshot),
+	task("vm.Snapshot.remove", (*world).removeSnapshot),
+	vmTask("VirtualMachine.removeAllSnapshots", (*world).removeAllSnapshots),
+
+	task("host.DatastoreBrowser.search", (*world).searchDatastore),
+	query((*world).queryDiskUUID),
+
+	task(diskManager+"createDisk", (*world).createDisk),
+	task(diskManager+"extendDisk", (*world).extendDisk),
+	task(diskManager+"deleteVStorageObject", (*world).deleteDisk),
+	task(diskManager+"updateVStorageObjectMetadataEx", (*world).updateDiskMetadata),
+	task(diskManager+"createSnapshot", (*world).createDiskSnapshot),
+	task(diskManager+"deleteSnapshot", (*world).deleteDiskSnapshot),
+	task(diskManager+"reconcileDatastoreInventory", (*world).reconcileDatastore),
+	query((*world).retrieveDisk),
+	query((*world).listDisks),
+	query((*world).retrieveDiskSnapshots),
+	query((*world).retrieveAssociations),
+	command((*world).renameDisk),
+	command((*world).setControlFlags),
+	command((*world).clearControlFlags),
+
+	query((*world).globalContent),
+	query((*world).globalRetrieve),
+	query((*world).globalRetrieveMany),
+	query((*world).globalSearch),
+	query((*world).globalMetadata),
+	query((*world).globalAssociations),
+)
+
+const diskManager = "vslm.vcenter.VStorageObjectManager."
+
+type routeEntry struct {
+	request reflect.Type
+	serve   route
+}
+
+func routeTable(entries ...routeEntry) map[reflect.Type]route {
+	table := make(map[reflect.Type]route, len(entries))
+	for _, entry := range entries {
+		table[entry.request] = entry.serve
+	}
+	return table
+}
+
+func query[Req, Res any](serve func(*world, *request, *Req) (Res, *fault)) routeEntry {
+	return routeEntry{reflect.TypeFor[*Req](), func(w *world, r *request) (any, *fault) {
+		result, f := serve(w, r, r.Body.(*Req))
+		return returned[Res]{result}, f
+	}}
+}
+
+func command[Req any](serve func(*world, *request, *Req) *fault) routeEntry {
+	return routeEntry{reflect.TypeFor[*Req](), func(w *world, r *request) (any, *fault) {
+		return nothing{}, serve(w, r, r.Body.(*Req))
+	}}
+}
+
+// task routes a method that starts a task. A fault from plan fails the call, not the task.
+func task[Req any](descriptionID string, plan func(*world, *request, *Req) (job, *fault)) routeEntry {
+	return query(func(w *world, r *request, req *Req) (ref, *fault) {
+		j, f := plan(w, r, req)
+		if f != nil {
+			return ref{}, f
+		}
+		return w.startTask(r, descriptionID, j), nil
+	})
+}
+
+// vmTask routes a task without a result that takes its turn on the VM that receives the call.
+func vmTask[Req any](descriptionID string, apply func(*world, *request, *machine, *Req) *fault) routeEntry {
+	return task(descriptionID, func(w *world, r *request, req *Req) (job, *fault) {
+		vm, f := find[*machine](w, r.session, r.This)
+		if f != nil {
+			return job{}, f
+		}
+		w.watchForViolations(r, vm)
+		return w.vmJob(vm, withoutResult(func() *fault { return apply(w, r, vm, req) })), nil
+	})
+}

@@ -1,0 +1,263 @@
+package vcenter
+
+import (
+	"encoding/hex"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/google/uuid"
+	"github.com/vmware/govmomi/object"
+	"github.com/vmware/govmomi/vim25/mo"
+	"github.com/vmware/govmomi/vim25/types"
+)
+
+type provisioning = types.BaseConfigInfoDiskFileBackingInfoProvisioningType
+
+const (
+	thin        = types.BaseConfigInfoDiskFileBackingInfoProvisioningTypeThin
+	lazyZeroed  = types.BaseConfigInfoDiskFileBackingInfoProvisioningTypeLazyZeroedThick
+	eagerZeroed = types.BaseConfigInfoDiskFileBackingInfoProvisioningTypeEagerZeroedThick
+
+	maxDiskKiB = 62 << 30
+)
+
+// datastore keeps its files as records, so a disk of any size costs nothing.
+type datastore struct {
+	mo.Datastore
+	// files holds the base disks by their path within the datastore.
+	files       map[string]*diskFile
+	directories map[string]bool
+	forcesThin  bool
+}
+
+type diskFile struct {
+	datastore    *datastore
+	name         string
+	uuid         string
+	capacityKiB  int64
+	provisioning provisioning
+	// disk is nil for a plain VMDK.
+	disk *firstClassDisk
+}
+
+func (ds *datastore) path(name string) string { return "[" + ds.Name + "] " + name }
+
+func (f *diskFile) path() string { return f.datastore.path(f.name) }
+
+func (f *diskFile) displayName() string {
+	if f.disk != nil {
+		return f.disk.name
+	}
+	return f.path()
+}
+
+func (f *diskFile) backs(disk *types.VirtualDisk) bool { return baseBacking(disk).Uuid == f.uuid }
+
+// newFile makes a file without storing it. Its UUID has VMware's prefix and mixed case.
+func (ds *datastore) newFile(name string, capacityKiB int64, p provisioning) *diskFile {
+	if ds.forcesThin {
+		p = thin
+	}
+	return &diskFile{datastore: ds, name: name, uuid: "6000C29" + uuid.NewString()[7:], capacityKiB: capacityKiB, provisioning: p}
+}
+
+func numbered(name string, n int) string {
+	if n == 0 {
+		return name
+	}
+	return fmt.Sprintf("%s_%d", name, n)
+}
+
+func (ds *datastore) freeDirectory(name string) string {
+	n := 0
+	for ds.directories[numbered(name, n)] {
+		n++
+	}
+	return numbered(name, n)
+}
+
+// releaseDirectory removes a VM's directory, unless a detached disk was left in it.
+func (ds *datastore) releaseDirectory(directory string) {
+	for name := range ds.files {
+		if strings.HasPrefix(name, directory+"/") {
+			return
+		}
+	}
+	delete(ds.directories, directory)
+}
+
+func (ds *datastore) invalid() *fault {
+	return failf(&types.InvalidDatastore{Datastore: &ds.Self, Name: ds.Name}, "Datastore '%s' is not accessible.", ds.Name)
+}
+
+func (ds *datastore) usable() *fault {
+	if !ds.Summary.Accessible {
+		return ds.invalid()
+	}
+	return nil
+}
+
+func (w *world) usableDatastore(r ref) (*datastore, *fault) {
+	ds, f := find[*datastore](w, nil, r)
+	if f != nil {
+		return nil, f
+	}
+	return ds, ds.usable()
+}
+
+func fileNotFound(path string) *fault {
+	return failf(&types.FileNotFound{FileFault: types.FileFault{File: path}}, "File %s was not found", path)
+}
+
+func fileLocked(file *diskFile) *fault {
+	return failf(&types.FileLocked{FileFault: types.FileFault{File: file.path()}}, "Unable to access file %s since it is locked", file.path())
+}
+
+// resolvePath splits "[datastore] name". The hint settles which of two namesakes is meant.
+func (w *world) resolvePath(dc *mo.Datacenter, hint *ref, full string) (found *datastore, name string, _ *fault) {
+	var parsed object.DatastorePath
+	if parsed.FromString(full) {
+		for _, r := range dc.Datastore {
+			if ds := get[*datastore](w, r); ds.Name == parsed.Datastore && (found == nil || (hint != nil && *hint == r)) {
+				found = ds
+			}
+		}
+	}
+	if found == nil {
+		return nil, "", failf(&types.InvalidDatastorePath{DatastorePath: full}, "Invalid datastore path '%s'.", full)
+	}
+	return found, parsed.Path, nil
+}
+
+// locate is resolvePath for a backing that the stand-in filled in.
+func (w *world) locate(backing *flatBacking) (*datastore, string) {
+	ds := get[*datastore](w, *backing.Datastore)
+	return ds, strings.TrimPrefix(backing.FileName, ds.path(""))
+}
+
+// baseFile returns nil if the file was deleted from under the VM.
+func (w *world) baseFile(disk *types.VirtualDisk) *diskFile {
+	ds, name := w.locate(baseBacking(disk))
+	return ds.files[name]
+}
+
+func (w *world) firstClassDiskOf(disk *types.VirtualDisk) *firstClassDisk {
+	if file := w.baseFile(disk); file != nil {
+		return file.disk
+	}
+	return nil
+}
+
+type attachment struct {
+	vm   *machine
+	disk *types.VirtualDisk
+}
+
+func (w *world) attachments(file *diskFile) (found []attachment) {
+	for _, vm := range w.machines {
+		for _, device := range vm.devices() {
+			if disk, ok := device.(*types.VirtualDisk); ok && file.backs(disk) {
+				found = append(found, attachment{vm, disk})
+			}
+		}
+	}
+	return found
+}
+
+func (w *world) lockedByOther(file *diskFile, vm *machine) bool {
+	return slices.ContainsFunc(w.attachments(file), func(a attachment) bool { return a.vm != vm && a.vm.running() })
+}
+
+// canOpen checks the file lock, which only running VMs take and only multi-writers share.
+func (w *world) canOpen(vm *machine, disk *types.VirtualDisk, file *diskFile) *fault {
+	for _, other := range w.attachments(file) {
+		shared := isMultiWriter(disk) && isMultiWriter(other.disk)
+		if other.vm != vm && other.vm.running() && !shared {
+			return fileLocked(file)
+		}
+	}
+	return file.datastore.usable()
+}
+
+func (w *world) growFile(file *diskFile, capacityKiB int64) {
+	file.capacityKiB = capacityKiB
+	for _, a := range w.attachments(file) {
+		setCapacity(a.disk, capacityKiB)
+	}
+	if file.disk != nil {
+		w.catalogue(file.disk)
+	}
+}
+
+// deleteFile deletes behind the back of the disk manager, so a First Class Disk stays listed.
+func (w *world) deleteFile(r *request, file *diskFile) {
+	delete(file.datastore.files, file.name)
+	if file.disk != nil {
+		file.disk.lost = true
+		w.record(r, Event{Kind: DiskDeleted, Disk: file.disk.name})
+	}
+}
+
+// spacedUUID formats a UUID as "60 00 C2 9f 12 34 56 78-9a bc de f0 12 34 56 78".
+func spacedUUID(id string) string {
+	digits := strings.ReplaceAll(id, "-", "")
+	var pairs []string
+	for pair := range slices.Chunk([]byte(digits), hex.EncodedLen(1)) {
+		pairs = append(pairs, string(pair))
+	}
+	return strings.Join(pairs[:8], " ") + "-" + strings.Join(pairs[8:], " ")
+}
+
+func (w *world) queryDiskUUID(_ *request, req *types.QueryVirtualDiskUuid) (string, *fault) {
+	if req.Datacenter == nil {
+		return "", invalidArgument("datacenter")
+	}
+	dc, f := find[*mo.Datacenter](w, nil, *req.Datacenter)
+	if f != nil {
+		return "", f
+	}
+	ds, name, f := w.resolvePath(dc, nil, req.Name)
+	if f != nil {
+		return "", f
+	}
+	if f := ds.usable(); f != nil {
+		return "", f
+	}
+	if ds.files[name] == nil {
+		return "", fileNotFound(req.Name)
+	}
+	return spacedUUID(ds.files[name].uuid), nil
+}
+
+// searchDatastore lists the base disks of one directory.
+func (w *world) searchDatastore(r *request, req *types.SearchDatastore_Task) (job, *fault) {
+	browser, f := find[*mo.HostDatastoreBrowser](w, nil, r.This)
+	if f != nil {
+		return job{}, f
+	}
+	ds := get[*datastore](w, browser.Datastore[0])
+	return job{entity: ds, apply: func() (types.AnyType, *fault) {
+		var directory object.DatastorePath
+		if !directory.FromString(req.DatastorePath) {
+			return nil, invalidArgument("datastorePath")
+		}
+		result := types.HostDatastoreBrowserSearchResults{Datastore: &ds.Self, FolderPath: req.DatastorePath}
+		for _, name := range slices.Sorted(maps.Keys(ds.files)) {
+			if path.Dir(name) == path.Clean(directory.Path) && matchesSearch(req.SearchSpec, path.Base(name)) {
+				info := types.FileInfo{Path: path.Base(name)}
+				result.File = append(result.File, &types.VmDiskFileInfo{FileInfo: info, CapacityKb: ds.files[name].capacityKiB})
+			}
+		}
+		return result, ds.usable()
+	}}, nil
+}
+
+func matchesSearch(spec *types.HostDatastoreBrowserSearchSpec, name string) bool {
+	return spec == nil || len(spec.MatchPattern) == 0 || slices.ContainsFunc(spec.MatchPattern, func(pattern string) bool {
+		matched, _ := path.Match(pattern, name)
+		return matched || pattern == name
+	})
+}
