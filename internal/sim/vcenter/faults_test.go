@@ -1,0 +1,138 @@
+package vcenter_test
+
+import (
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/vmware/govmomi/fault"
+	"github.com/vmware/govmomi/object"
+	"github.com/vmware/govmomi/vim25/mo"
+	"github.com/vmware/govmomi/vim25/types"
+
+	"github.com/berth/terraform-provider-berth/internal/sim/vcadmin"
+	"github.com/berth/terraform-provider-berth/internal/sim/vcenter"
+)
+
+func (f *fixture) count(method string) (n int) {
+	for _, call := range f.sim.Calls() {
+		if call.Method == method {
+			n++
+		}
+	}
+	return n
+}
+
+func (f *fixture) info(task ref) types.TaskInfo {
+	var read mo.Task
+	f.ok(object.NewTask(f.client, task).Properties(f.ctx, task, []string{"info"}, &read))
+	return read.Info
+}
+
+func TestEffects(t *testing.T) {
+	isFault := func(want types.BaseMethodFault) func(error) bool {
+		return func(err error) bool { return fault.Is(err, want) }
+	}
+	says := func(text string) func(error) bool {
+		return func(err error) bool { return err != nil && strings.Contains(err.Error(), text) }
+	}
+	for name, c := range map[string]struct {
+		effect  vcenter.Effect
+		failure func(error) bool
+		power   vcadmin.PowerState
+	}{
+		"refused":     {vcenter.Refuse(http.StatusServiceUnavailable, time.Second), says("503"), vcadmin.PoweredOff},
+		"reply lost":  {vcenter.LoseReply(), says("EOF"), vcadmin.PoweredOn},
+		"call failed": {vcenter.FailCall(&types.SystemError{}, "broken"), isFault(&types.SystemError{}), vcadmin.PoweredOff},
+		"task failed": {vcenter.FailTask(&types.NoDiskSpace{}, "full"), isFault(&types.NoDiskSpace{}), vcadmin.PoweredOff},
+		"missing":     {vcenter.Missing(), isFault(&types.MethodNotFound{}), vcadmin.PoweredOff},
+		"denied":      {vcenter.Denied("VirtualMachine.Interact.PowerOn"), isFault(&types.NoPermission{}), vcadmin.PoweredOff},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := start(t, vcenter.Options{})
+			vm, other := f.vm("db"), f.vm("other")
+			f.sim.Inject(vcenter.Rule{Match: vcenter.Method("PowerOnVM_Task"), Times: 1, Effect: c.effect})
+			if err := f.wait(vm.PowerOn(f.ctx)); !c.failure(err) {
+				t.Fatalf("got error %v", err)
+			}
+			equal(f, f.look("db").PowerState, c.power)
+			f.ok(f.wait(other.PowerOn(f.ctx)))
+		})
+	}
+}
+
+func TestHooksRunAroundTheCall(t *testing.T) {
+	f := start(t, vcenter.Options{})
+	vm := f.vm("db")
+	seen := make(chan vcadmin.PowerState, 2)
+	look := func() { seen <- f.look("db").PowerState }
+	f.sim.Inject(vcenter.Rule{Match: vcenter.Method("PowerOnVM_Task"), Effect: vcenter.After(look)})
+	f.sim.Inject(vcenter.Rule{Match: vcenter.Method("PowerOnVM_Task"), Effect: vcenter.Before(look)})
+	f.ok(f.wait(vm.PowerOn(f.ctx)))
+	equal(f, []vcadmin.PowerState{<-seen, <-seen}, []vcadmin.PowerState{vcadmin.PoweredOff, vcadmin.PoweredOn})
+}
+
+func TestTasksTakeTurnsOnlyOnOneVM(t *testing.T) {
+	f := start(t, vcenter.Options{})
+	vm := f.vm("db")
+	hold, release := vcenter.HoldTask()
+	f.sim.Inject(vcenter.Rule{Times: 2, Effect: hold})
+	clone := must(f.startClone(ubuntu, "slow", nil)).Reference()
+	must(vm.PowerOn(f.ctx))
+	queued := must(vm.PowerOff(f.ctx)).Reference()
+	f.vm("quick")
+	equal(f, f.info(queued).State, types.TaskInfoStateQueued)
+
+	template := object.NewVirtualMachine(f.client, f.at("vm/templates/"+ubuntu))
+	info := f.info(clone)
+	equal(f, slices.Contains(f.read(template).RecentTask, clone), true)
+	equal(f, []any{info.DescriptionId, *info.Entity, info.Reason.(*types.TaskReasonUser).UserName},
+		[]any{"VirtualMachine.clone", template.Reference(), f.sim.User})
+
+	f.sim.ExpireSessions()
+	release()
+	f.ok(f.sim.Idle(f.ctx))
+	f.ok(f.login(f.sim.Password))
+	equal(f, []types.TaskInfoState{f.info(clone).State, f.info(queued).State}, []types.TaskInfoState{"success", "success"})
+}
+
+func TestCallLogLeavesOutTheAdministrator(t *testing.T) {
+	f := start(t, vcenter.Options{})
+	vm := f.vm("db")
+	f.sim.ResetCalls()
+	remove := f.sim.Inject(vcenter.Rule{Effect: vcenter.Missing()})
+	f.ok(must(f.sim.Admin(f.ctx)).SetCPUs(f.ctx, "db", 2))
+	remove()
+	must(vm.PowerOn(f.ctx))
+	calls := f.sim.Calls()
+	equal(f, calls, []vcenter.Call{{
+		Seq: 1, Method: "PowerOnVM_Task", Target: "db", Write: true,
+		RequestBytes: max(calls[0].RequestBytes, 1), ResponseBytes: max(calls[0].ResponseBytes, 1),
+	}})
+}
+
+func TestStockSimulator(t *testing.T) {
+	f := start(t, vcenter.Options{Stock: true})
+	equal(f, f.look("DC0_H0_VM0").PowerState, vcadmin.PoweredOn)
+	equal(f, f.sim.Sessions(), 1)
+	f.sim.ExpireSessions()
+	equal(f, f.sim.Sessions(), 0)
+	f.fails(f.login("wrong"), &types.InvalidLogin{})
+	f.ok(f.sim.Idle(f.ctx))
+	equal(f, f.count("Login"), 2)
+}
+
+func TestListensOnLoopbackOnly(t *testing.T) {
+	t.Parallel()
+	if _, err := vcenter.Start(t.Context(), vcenter.Options{Listen: "localhost"}); err == nil {
+		t.Fatal("an address other than 127.0.0.1:PORT was accepted")
+	}
+}
+
+func BenchmarkStart(b *testing.B) {
+	for b.Loop() {
+		must(vcenter.Start(b.Context(), vcenter.Options{})).Close()
+	}
+}
