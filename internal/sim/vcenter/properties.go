@@ -24,13 +24,6 @@ func (w *world) properties(s *session, r ref) (reflect.Value, bool) {
 	case *mo.ListView:
 		o.View, _ = w.partition(s, o.View)
 	}
-	if r == *w.content.SessionManager {
-		manager := &mo.SessionManager{Self: r, DefaultLocale: "en"}
-		if s != nil {
-			manager.CurrentSession = &s.UserSession
-		}
-		object = manager
-	}
 	value := reflect.ValueOf(object).Elem()
 	for value.Type().PkgPath() != moPackage {
 		value = reflect.Indirect(value.Field(0))

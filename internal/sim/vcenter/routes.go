@@ -24,6 +24,8 @@ var replacedManagers = []string{
 
 // routes holds, by request type, every method that the stand-in answers itself.
 var routes = routeTable(
+	query((*world).serviceContent),
+	query((*world).currentTime),
 	query((*world).login),
 	command((*world).logout),
 	query((*world).sessionIsActive),

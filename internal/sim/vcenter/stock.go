@@ -26,6 +26,8 @@ type stock struct {
 }
 
 func newStock(o Options, cert tls.Certificate) (*stock, error) {
+	creatingSimulator.Lock()
+	defer creatingSimulator.Unlock()
 	model := simulator.VPX()
 	if err := model.Create(); err != nil {
 		model.Remove()

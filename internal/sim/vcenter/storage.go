@@ -1,7 +1,6 @@
 package vcenter
 
 import (
-	"encoding/hex"
 	"fmt"
 	"maps"
 	"path"
@@ -205,7 +204,7 @@ func (w *world) deleteFile(r *request, file *diskFile) {
 func spacedUUID(id string) string {
 	digits := strings.ReplaceAll(id, "-", "")
 	var pairs []string
-	for pair := range slices.Chunk([]byte(digits), hex.EncodedLen(1)) {
+	for pair := range slices.Chunk([]byte(digits), 2) {
 		pairs = append(pairs, string(pair))
 	}
 	return strings.Join(pairs[:8], " ") + "-" + strings.Join(pairs[8:], " ")

@@ -37,7 +37,7 @@ func unshare(v reflect.Value) {
 			v.Set(items)
 		}
 	case reflect.Struct:
-		for i := range v.NumField() {
+		for i := range v.NumField() { //nolint:modernize // Fields also builds each field's description, on a hot path.
 			if field := v.Field(i); field.CanSet() {
 				unshare(field)
 			}

@@ -24,9 +24,9 @@ import (
 type world struct {
 	options Options
 	content types.ServiceContent
-	// service is govmomi's simulator, which keeps the managers that the stand-in leaves alone.
-	service *simulator.Service
-	closed  chan struct{}
+	// managers is govmomi's simulator, which keeps the managers that the stand-in leaves alone.
+	managers func() *simulator.Service
+	closed   chan struct{}
 
 	mu sync.Mutex
 	// changed is closed and replaced whenever a waiter may have something new to see.
@@ -63,7 +63,7 @@ func newWorld(o Options) *world {
 	w := &world{
 		options:   o,
 		content:   content,
-		service:   simulator.New(simulator.NewServiceInstance(simulator.NewContext(), content, vpx.RootFolder)),
+		managers:  managersOnDemand(content),
 		closed:    make(chan struct{}),
 		changed:   make(chan struct{}),
 		serial:    1,
@@ -164,7 +164,17 @@ func (w *world) lookup(s *session, r ref) mo.Reference {
 			return object
 		}
 	}
-	return w.service.Context.Map.Get(r)
+	switch r {
+	case vim25.ServiceInstance:
+		return &mo.ServiceInstance{Self: r, Content: w.content, ServerClock: time.Now()}
+	case *w.content.SessionManager:
+		manager := &mo.SessionManager{Self: r, DefaultLocale: "en"}
+		if s != nil {
+			manager.CurrentSession = &s.UserSession
+		}
+		return manager
+	}
+	return w.manager(r)
 }
 
 func find[T mo.Reference](w *world, s *session, r ref) (T, *fault) {
@@ -180,7 +190,7 @@ func get[T mo.Reference](w *world, r ref) T { return w.objects[r].(T) }
 
 func (w *world) ServeHTTP(out http.ResponseWriter, r *http.Request) {
 	if r.URL.Path == vim25.Path+"/vimServiceVersions.xml" {
-		w.service.ServiceVersions(out, r)
+		w.managers().ServiceVersions(out, r)
 		return
 	}
 	http.NotFound(out, r)
@@ -210,33 +220,6 @@ func (w *world) answer(r *request) reply {
 		out.header = http.Header{"Set-Cookie": {cookie.String()}}
 	}
 	return out
-}
-
-// delegate passes a call to one of the simulator's managers. Its tasks are left out: they would
-// run outside the lock, on an inventory that is not the stand-in's.
-func (w *world) delegate(r *request) (any, *fault) {
-	if r.namespace != vim25.Namespace || startsTask(r.Name) {
-		return nil, methodNotFound(r)
-	}
-	receiver := w.lookup(r.session, r.This)
-	if receiver == nil {
-		return nil, objectNotFound(r.This)
-	}
-	method := reflect.ValueOf(receiver).MethodByName(r.Name)
-	if !method.IsValid() || slices.Contains(replacedManagers, r.This.Type) {
-		return nil, methodNotFound(r)
-	}
-	ctx := *w.service.Context
-	ctx.Session = &simulator.Session{Registry: simulator.NewRegistry(), Map: ctx.Map}
-	if r.session != nil {
-		ctx.Session.UserSession = r.session.UserSession
-	}
-	args := []reflect.Value{reflect.ValueOf(&ctx), reflect.ValueOf(r.Body)}
-	body := method.Call(args[len(args)-method.Type().NumIn():])[0].Interface().(soap.HasFault)
-	if f := body.Fault(); f != nil {
-		return nil, &fault{f.Detail.Fault.(types.BaseMethodFault), f.String}
-	}
-	return reflect.ValueOf(body).Elem().FieldByName("Res").Interface(), nil
 }
 
 func (w *world) target(r *request) string {
