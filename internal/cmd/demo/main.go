@@ -1,0 +1,89 @@
+// Command demo drives a real CLI and the real provider through a short story on a stand-in platform.
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/berth/terraform-provider-berth/internal/cmd/internal/command"
+	"github.com/berth/terraform-provider-berth/internal/tools/programs"
+	"github.com/berth/terraform-provider-berth/internal/tools/tfcli"
+)
+
+// stage is a running stand-in, with what the story must know about it.
+type stage struct {
+	// example is the configuration's path in the checkout. It declares the main job's resources.
+	example string
+	env     map[string]string
+	// image is the one that the example names; the server is rebuilt from nextImage.
+	image, nextImage string
+	// detach takes a volume from a server behind Terraform's back.
+	detach func(ctx context.Context, serverID, volumeID string) error
+	// count asks the platform how many servers and volumes it has.
+	count func(context.Context) (servers, volumes int, _ error)
+	close func()
+}
+
+var stages = map[string]func(context.Context) (stage, error){
+	"vsphere": startVSphere,
+}
+
+// The story uses nothing that is new, so most CLIs already on PATH will do.
+var clis = map[string]programs.Program{
+	"terraform": programs.Terraform.Accepting(">= 1.11"),
+	"tofu":      programs.OpenTofu,
+}
+
+func main() { command.Main(run) }
+
+func run(ctx context.Context) error {
+	platform := flag.String("platform", "vsphere", "the platform to stand in for")
+	cliName := flag.String("cli", "terraform", "terraform or tofu")
+	flag.Parse()
+	start, err := choose("platform", *platform, stages)
+	if err != nil {
+		return err
+	}
+	cli, err := choose("CLI", *cliName, clis)
+	if err != nil {
+		return err
+	}
+
+	fmt.Printf("Building the provider and starting a %s stand-in on loopback...\n", *platform)
+	stage, err := start(ctx)
+	if err != nil {
+		return err
+	}
+	defer stage.close()
+
+	root, err := programs.ProjectRoot(ctx)
+	if err != nil {
+		return err
+	}
+	config, err := os.ReadFile(filepath.Join(root, stage.example))
+	if err != nil {
+		return err
+	}
+	workspace, remove, err := tfcli.Temporary(ctx, cli, string(config))
+	if err != nil {
+		return err
+	}
+	defer remove()
+	workspace.Env = stage.env
+
+	return (&story{stage: stage, workspace: workspace, cli: cli.Name, config: string(config)}).tell(ctx)
+}
+
+func choose[T any](kind, name string, choices map[string]T) (T, error) {
+	chosen, ok := choices[name]
+	if !ok {
+		return chosen, fmt.Errorf("unknown %s %q: choose %s", kind, name, strings.Join(slices.Sorted(maps.Keys(choices)), " or "))
+	}
+	return chosen, nil
+}
