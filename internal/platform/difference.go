@@ -34,8 +34,24 @@ type Difference struct {
 	Needs     Need
 	// Reason says why the change is not Live.
 	Reason string
+	// Advice is the next step for an Impossible change.
+	Advice string
 	// ThroughHolder means that correcting an attached volume writes to its server.
 	ThroughHolder bool
+}
+
+// Refusal is the Difference for a value that a check has refused.
+func Refusal(failure *Error) Difference {
+	return Difference{Attribute: failure.Attribute, Needs: Impossible, Reason: failure.Cause, Advice: failure.Advice}
+}
+
+// Err explains a Difference that cannot be removed in place.
+func (d Difference) Err() *Error {
+	if d.Needs == Impossible {
+		return &Error{Kind: Invalid, Attribute: d.Attribute, Cause: d.Reason, Advice: d.Advice}
+	}
+	return Errorf(Invalid, "`%s` cannot be changed in place: %s", d.Attribute, d.Reason).At(d.Attribute).
+		Advise("Undo the change. To recreate the object on purpose, which deletes its data, destroy it first.")
 }
 
 // Need is what it takes to remove a Difference, whatever the present power state.

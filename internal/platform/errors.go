@@ -3,6 +3,7 @@ package platform
 import (
 	"errors"
 	"fmt"
+	"strconv"
 	"time"
 )
 
@@ -102,3 +103,14 @@ func AsError(err error) *Error {
 
 // Is reports whether err is a failure of the given kind.
 func Is(err error, kind Kind) bool { return err != nil && AsError(err).Kind == kind }
+
+// ParseRetryAfter reads an HTTP Retry-After header, and returns 0 for anything else.
+func ParseRetryAfter(header string) time.Duration {
+	if seconds, err := strconv.Atoi(header); err == nil {
+		return time.Duration(max(seconds, 0)) * time.Second
+	}
+	if date, err := time.Parse(time.RFC1123, header); err == nil {
+		return max(time.Until(date), 0)
+	}
+	return 0
+}

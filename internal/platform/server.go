@@ -3,6 +3,7 @@ package platform
 import (
 	"net"
 	"net/netip"
+	"slices"
 )
 
 // ServerSpec is what the user asks of a server. A zero value leaves the
@@ -119,6 +120,21 @@ func (s *Server) BootDisk() *Disk {
 		}
 	}
 	return nil
+}
+
+// Owns reports whether a disk is deleted with the server. One that has become
+// a volume is not, whatever the record says.
+func (s *Server) Owns(disk *Disk) bool {
+	switch {
+	case disk.VolumeID != "":
+		return false
+	case s.Marks.Unfinished:
+		return disk.Inborn
+	case len(s.Marks.Owned) > 0:
+		return slices.Contains(s.Marks.Owned, disk.ID)
+	default:
+		return disk.Boot
+	}
 }
 
 // ServerPreview is what a driver can tell about a server before making it.

@@ -155,7 +155,7 @@ func nameDisk(server *platform.Server, volume *platform.Volume) {
 
 func hasUnknownDisk(server *platform.Server) bool {
 	for i := range server.Disks {
-		if disk := &server.Disks[i]; disk.VolumeID == "" && !owns(server, disk) {
+		if disk := &server.Disks[i]; disk.VolumeID == "" && !server.Owns(disk) {
 			return true
 		}
 	}

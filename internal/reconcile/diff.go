@@ -57,9 +57,3 @@ func firstNeeding(differences []platform.Difference, need platform.Need) *platfo
 	}
 	return nil
 }
-
-func refuseChange(difference *platform.Difference) *platform.Error {
-	return platform.Errorf(platform.Invalid, "`%s` cannot be changed in place: %s", difference.Attribute, difference.Reason).
-		At(difference.Attribute).
-		Advise("Undo the change, or recreate the object on purpose with -replace, which deletes its data.")
-}

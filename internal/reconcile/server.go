@@ -145,7 +145,7 @@ func (r *serverRun) correct(ctx context.Context, goal ServerGoal) ([]platform.Di
 		}
 		met = append(met, differences...)
 		if refused := firstNeeding(differences, platform.Rebuild); refused != nil {
-			return finished, refuseChange(refused)
+			return finished, refused.Err()
 		}
 		if cause := firstNeeding(differences, platform.Stop); cause != nil && !server.Power.Off() {
 			switch {
@@ -175,7 +175,7 @@ func (r *serverRun) finish(ctx context.Context, listed []Attachment, token strin
 		if marks.Unfinished {
 			marks.Owned = nil
 			for i := range server.Disks {
-				if disk := &server.Disks[i]; owns(server, disk) {
+				if disk := &server.Disks[i]; server.Owns(disk) {
 					marks.Owned = append(marks.Owned, disk.ID)
 				}
 			}

@@ -2,7 +2,6 @@ package reconcile
 
 import (
 	"context"
-	"slices"
 	"strings"
 
 	"github.com/berth/terraform-provider-berth/internal/platform"
@@ -91,24 +90,9 @@ func (r *serverRun) detachKept(ctx context.Context, server *platform.Server, log
 func keptDisks(server *platform.Server) []*platform.Disk {
 	var kept []*platform.Disk
 	for i := range server.Disks {
-		if disk := &server.Disks[i]; !owns(server, disk) {
+		if disk := &server.Disks[i]; !server.Owns(disk) {
 			kept = append(kept, disk)
 		}
 	}
 	return kept
-}
-
-// owns reports whether a disk is deleted with its server. One that has become
-// a volume is not, whatever the record says.
-func owns(server *platform.Server, disk *platform.Disk) bool {
-	switch {
-	case disk.VolumeID != "":
-		return false
-	case server.Marks.Unfinished:
-		return disk.Inborn
-	case len(server.Marks.Owned) > 0:
-		return slices.Contains(server.Marks.Owned, disk.ID)
-	default:
-		return disk.Boot
-	}
 }

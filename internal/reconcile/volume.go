@@ -84,7 +84,7 @@ func (e *Engine) DevicePath(ctx context.Context, volume *platform.Volume) string
 // change ever replaces a volume.
 func CheckVolumeChange(differences []platform.Difference) error {
 	if refused := firstNeeding(differences, platform.Rebuild); refused != nil {
-		return refuseChange(refused)
+		return refused.Err()
 	}
 	return nil
 }

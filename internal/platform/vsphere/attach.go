@@ -1,0 +1,114 @@
+package vsphere
+
+import (
+	"context"
+	"slices"
+
+	"github.com/vmware/govmomi/vim25/types"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+)
+
+// ChangeDisks makes one reconfigure, which is all or nothing. A running
+// machine gets missing controllers in a call before that, since adding one
+// together with a locked disk has been known to crash it.
+func (d *Driver) ChangeDisks(ctx context.Context, server *platform.Server, change platform.DiskChange) (err error) {
+	vm := vmOf(server)
+	if err := vm.checkReach(change.Attach); err != nil {
+		return err
+	}
+	controllers := vm.missingControllers(change.Attach)
+	if len(controllers) > 0 && server.Power != platform.Stopped {
+		if vm, err = d.addControllers(ctx, vm, controllers); err != nil {
+			return err
+		}
+		controllers = nil
+	}
+	spec := types.VirtualMachineConfigSpec{DeviceChange: controllers, ExtraConfig: vm.extra.changesTo(markEntries(change.Marks)).options()}
+	for i := range change.Detach {
+		spec.DeviceChange = append(spec.DeviceChange, removeDevice(vm.device(&change.Detach[i].Disk)))
+	}
+	for _, attach := range change.Attach {
+		spec.DeviceChange = append(spec.DeviceChange, vm.attachSpec(attach))
+	}
+	return vm.explainAttach(change.Attach, d.reconfigure(ctx, vm, spec))
+}
+
+// checkReach names a cause that vCenter would report as a missing file.
+func (vm *virtualMachine) checkReach(attaches []platform.Attach) error {
+	host := vm.entity(vm.Runtime.Host)
+	for _, attach := range attaches {
+		datastore := vm.entity(&fcdOf(attach.Volume).datastore)
+		if host != nil && datastore != nil && len(host.refs("datastore")) > 0 && !mounts(host, datastore.ref) {
+			return platform.Errorf(platform.Invalid, "the volume %q is on %s, which the server's host %s does not mount", attach.Volume.Name, datastore.path, host.name).
+				Advise("Move the volume to a datastore that the host mounts, or the server to such a host.")
+		}
+	}
+	return nil
+}
+
+// missingControllers are of the same type as the first data controller.
+func (vm *virtualMachine) missingControllers(attaches []platform.Attach) []types.BaseVirtualDeviceConfigSpec {
+	var specs []types.BaseVirtualDeviceConfigSpec
+	kind, added := controllerKind(vm.devices().scsiController(firstDataBus)), map[int32]bool{}
+	for _, attach := range attaches {
+		if bus := lunSlots[attach.LUN].bus; !added[bus] && vm.devices().scsiController(bus) == nil {
+			specs, added[bus] = append(specs, addDevice(newController(kind, bus))), true
+		}
+	}
+	return specs
+}
+
+// addControllers returns a new reading, if the decisions made on the old one still hold.
+func (d *Driver) addControllers(ctx context.Context, vm *virtualMachine, controllers []types.BaseVirtualDeviceConfigSpec) (*virtualMachine, error) {
+	if err := d.reconfigure(ctx, vm, types.VirtualMachineConfigSpec{DeviceChange: controllers}); err != nil {
+		return nil, err
+	}
+	after, err := d.vms.get(ctx, vm.Self)
+	if err != nil {
+		return nil, err
+	}
+	sameDisk := func(a, b platform.Disk) bool { return a.ID == b.ID && slices.Equal(a.Paths, b.Paths) }
+	if after == nil || after.readable() != nil || after.extra.get(keyPaused) != "" ||
+		!slices.EqualFunc(vm.disks(), after.disks(), sameDisk) || !vm.extra.marks().Equal(after.extra.marks()) {
+		return nil, platform.Errorf(platform.Conflict, "the server changed while a controller was added")
+	}
+	return after, nil
+}
+
+// attachSpec adds a disk by its file. vCenter fills in the id and the size.
+func (vm *virtualMachine) attachSpec(attach platform.Attach) *types.VirtualDeviceConfigSpec {
+	slot := lunSlots[attach.LUN]
+	options, _ := attach.Options.(DiskOptions)
+	backing := &types.VirtualDiskFlatVer2BackingInfo{DiskMode: string(types.VirtualDiskModePersistent)}
+	backing.FileName, backing.Datastore = attach.Volume.Path, &fcdOf(attach.Volume).datastore
+	if options.Independent {
+		backing.DiskMode = string(types.VirtualDiskModeIndependent_persistent)
+	}
+	if options.MultiWriter {
+		backing.Sharing = string(types.VirtualDiskSharingSharingMultiWriter)
+	}
+	disk := &types.VirtualDisk{}
+	disk.Key, disk.Backing, disk.UnitNumber = newDiskKey-int32(attach.LUN), backing, &slot.unit //nolint:gosec // below allLUNs
+	disk.ControllerKey = newControllerKey - slot.bus
+	if controller := vm.devices().scsiController(slot.bus); controller != nil {
+		disk.ControllerKey = controller.GetVirtualSCSIController().Key
+	}
+	return addDevice(disk)
+}
+
+// explainAttach adds a cause that vCenter's own message leaves obscure.
+func (vm *virtualMachine) explainAttach(attaches []platform.Attach, err error) error {
+	refused := platform.Is(err, platform.Invalid) || platform.Is(err, platform.WrongState) || platform.Is(err, platform.Failed) || platform.Is(err, platform.Unsupported)
+	if !refused || len(attaches) != 1 || platform.AsError(err).Advice != "" {
+		return err
+	}
+	volume := attaches[0].Volume
+	onDisk, onServer := fcdOf(volume).tracksChanges, isTrue(vm.Config.ChangeTrackingEnabled)
+	if onDisk == onServer {
+		return err
+	}
+	state := map[bool]string{true: "on", false: "off"}
+	return platform.AsError(err).Advise("Change tracking (CBT) is %s for the volume %q but %s for the server %q, which can cause this. "+
+		"Give both the same setting, then apply again.", state[onDisk], volume.Name, state[onServer], vm.name())
+}

@@ -1,0 +1,215 @@
+package vsphere
+
+import (
+	"context"
+	"sync"
+
+	"github.com/vmware/govmomi/vim25/soap"
+	"github.com/vmware/govmomi/vim25/types"
+	"github.com/vmware/govmomi/vslm"
+	vslmmethods "github.com/vmware/govmomi/vslm/methods"
+	vslmtypes "github.com/vmware/govmomi/vslm/types"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+)
+
+// diskCatalog is vCenter's global view of First Class Disks, which can lag,
+// and what this run has learned about them. It is only ever read: all writes
+// go through the main endpoint, which answers for the datastores themselves.
+type diskCatalog struct {
+	driver   *Driver
+	endpoint soap.RoundTripper
+	managers memo[struct{}, moRef]
+	// bulk gives nil for a disk that the catalog cannot tell about.
+	bulk    *batcher[string, *firstClassDisk]
+	holders *batcher[diskAt, []moRef]
+	// indexed holds the datastores whose disks are all in names.
+	indexed memo[moRef, struct{}]
+
+	mu    sync.Mutex
+	seen  map[string]sighting
+	names map[string]map[string]bool
+}
+
+type diskAt struct {
+	id, path  string
+	datastore moRef
+}
+
+type sighting struct {
+	datastore moRef
+	deleted   bool
+}
+
+func newDiskCatalog(d *Driver) *diskCatalog {
+	c := &diskCatalog{
+		driver: d, endpoint: d.session.endpoint(vslm.Path, vslm.Namespace),
+		seen: map[string]sighting{}, names: map[string]map[string]bool{},
+	}
+	c.bulk, c.holders = newBatcher(d.session, c.retrieveMany), newBatcher(d.session, d.findHolders)
+	return c
+}
+
+func (c *diskCatalog) saw(disk firstClassDisk) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if _, known := c.seen[disk.id]; disk.exact || !known {
+		c.seen[disk.id] = sighting{datastore: disk.datastore}
+	}
+	if c.names[disk.name] == nil {
+		c.names[disk.name] = map[string]bool{}
+	}
+	c.names[disk.name][disk.id] = true
+}
+
+func (c *diskCatalog) sighting(id string) sighting {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.seen[id]
+}
+
+func (c *diskCatalog) lastSeen(id string) string { return c.sighting(id).datastore.Value }
+
+// deleted reports whether this run has deleted the disk, which is proof enough.
+func (c *diskCatalog) deleted(id string) bool { return c.sighting(id).deleted }
+
+func (c *diskCatalog) noteDeleted(id string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.seen[id] = sighting{deleted: true}
+}
+
+// onceNamed lists the disks that this run has seen under a name.
+func (c *diskCatalog) onceNamed(name string) []string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var ids []string
+	for id := range c.names[name] {
+		ids = append(ids, id)
+	}
+	return ids
+}
+
+func (c *diskCatalog) manager(ctx context.Context) (moRef, error) {
+	return c.managers.get(ctx, struct{}{}, func() (moRef, error) {
+		reply, err := vslmmethods.RetrieveContent(ctx, c.endpoint, &vslmtypes.RetrieveContent{This: vslm.ServiceInstance})
+		if err != nil {
+			return moRef{}, err
+		}
+		return reply.Returnval.VStorageObjectManager, nil
+	})
+}
+
+// optional makes a call to the catalog that the driver can do without.
+func (c *diskCatalog) optional(ctx context.Context, method string, call func(manager moRef) error) error {
+	_, err := c.driver.optional(ctx, method, func() error {
+		manager, err := c.manager(ctx)
+		if err != nil {
+			return err
+		}
+		return call(manager)
+	})
+	return err
+}
+
+func (c *diskCatalog) retrieveMany(ctx context.Context, ids []string) (map[string]outcome[*firstClassDisk], error) {
+	inv, err := c.driver.inventory(ctx)
+	if err != nil {
+		return nil, err
+	}
+	found := map[string]outcome[*firstClassDisk]{}
+	err = c.optional(ctx, "VslmRetrieveVStorageObjects", func(manager moRef) error {
+		request := &vslmtypes.VslmRetrieveVStorageObjects{This: manager}
+		for _, id := range ids {
+			request.Ids = append(request.Ids, types.ID{Id: id})
+		}
+		reply, err := vslmmethods.VslmRetrieveVStorageObjects(ctx, c.endpoint, request)
+		if err != nil {
+			return err
+		}
+		for _, result := range reply.Returnval {
+			// An unreachable datastore is news that only a direct read can bring.
+			if datastore := inv.datastoreByURL(result.DatastoreUrl); result.Error == nil && datastore != nil && datastore.storage().Accessible {
+				found[result.Id.Id] = outcome[*firstClassDisk]{value: &firstClassDisk{
+					id: result.Id.Id, name: result.Name, path: result.DiskPath, datastore: datastore.ref,
+					capacityMiB: result.CapacityInMB, metadata: toEntries(result.Metadata),
+				}}
+			}
+		}
+		return nil
+	})
+	if err != nil && !noAnswer(err) {
+		// One bad id must not fail the others; each falls back to a direct read.
+		err = nil
+	}
+	return found, err
+}
+
+// datastoreOf returns nil if the catalog does not know the disk.
+func (c *diskCatalog) datastoreOf(ctx context.Context, id string) (datastore *moRef, err error) {
+	err = c.optional(ctx, "VslmRetrieveVStorageObject", func(manager moRef) error {
+		reply, err := vslmmethods.VslmRetrieveVStorageObject(ctx, c.endpoint, &vslmtypes.VslmRetrieveVStorageObject{This: manager, Id: types.ID{Id: id}})
+		if err == nil {
+			datastore = new(newFirstClassDisk(&reply.Returnval).datastore)
+		}
+		return err
+	})
+	if isFault(err, &types.NotFound{}, &types.InvalidArgument{}) {
+		err = nil
+	}
+	return datastore, err
+}
+
+// metadata reads a disk's keys. A disk's own record has them only on some
+// versions of vSphere, so it is the fallback.
+func (c *diskCatalog) metadata(ctx context.Context, disk firstClassDisk) (entries, error) {
+	manager, err := c.manager(ctx)
+	if err == nil {
+		var reply *vslmtypes.VslmRetrieveVStorageObjectMetadataResponse
+		reply, err = vslmmethods.VslmRetrieveVStorageObjectMetadata(ctx, c.endpoint, &vslmtypes.VslmRetrieveVStorageObjectMetadata{
+			This: manager, Id: types.ID{Id: disk.id}, Prefix: keyPrefix,
+		})
+		if err == nil {
+			return toEntries(reply.Returnval), nil
+		}
+	}
+	switch {
+	case noAnswer(err):
+		return nil, err
+	case len(disk.metadata) > 0 || platform.Is(err, platform.Unsupported):
+		return disk.metadata, nil
+	case isFault(err, &types.NotFound{}, &types.InvalidArgument{}):
+		return nil, platform.Errorf(platform.Unreachable, "vCenter's catalog does not know the volume %s, though its datastore does", disk.id).
+			Advise("If that lasts, reconcile the datastore's inventory in vCenter.")
+	default:
+		return nil, err
+	}
+}
+
+// searchPage is how many ids one answer of a search may hold.
+const searchPage = 100
+
+// search lists the disks that the catalog knows under a name.
+func (c *diskCatalog) search(ctx context.Context, name string) (ids []string, err error) {
+	term := func(field vslmtypes.VslmVsoVStorageObjectQuerySpecQueryFieldEnum, operator vslmtypes.VslmVsoVStorageObjectQuerySpecQueryOperatorEnum, value string) vslmtypes.VslmVsoVStorageObjectQuerySpec {
+		return vslmtypes.VslmVsoVStorageObjectQuerySpec{QueryField: string(field), QueryOperator: string(operator), QueryValue: []string{value}}
+	}
+	byName := term(vslmtypes.VslmVsoVStorageObjectQuerySpecQueryFieldEnumName, vslmtypes.VslmVsoVStorageObjectQuerySpecQueryOperatorEnumEquals, name)
+	err = c.optional(ctx, "VslmListVStorageObjectForSpec", func(manager moRef) error {
+		for query := []vslmtypes.VslmVsoVStorageObjectQuerySpec{byName}; ; {
+			reply, err := vslmmethods.VslmListVStorageObjectForSpec(ctx, c.endpoint, &vslmtypes.VslmListVStorageObjectForSpec{This: manager, Query: query, MaxResult: searchPage})
+			if err != nil || reply.Returnval == nil {
+				return err
+			}
+			for _, id := range reply.Returnval.Id {
+				ids = append(ids, id.Id)
+			}
+			if reply.Returnval.AllRecordsReturned || len(reply.Returnval.Id) == 0 {
+				return nil
+			}
+			query = append(query[:1], term(vslmtypes.VslmVsoVStorageObjectQuerySpecQueryFieldEnumId,
+				vslmtypes.VslmVsoVStorageObjectQuerySpecQueryOperatorEnumGreaterThan, ids[len(ids)-1]))
+		}
+	})
+	return ids, err
+}

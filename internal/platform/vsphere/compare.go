@@ -1,0 +1,190 @@
+package vsphere
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/vmware/govmomi/vim25/methods"
+	"github.com/vmware/govmomi/vim25/types"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+)
+
+// fix is a difference together with its remedy: either an edit of a config
+// spec, which can share a reconfigure or a clone with others, or a call of its own.
+type fix struct {
+	platform.Difference
+	edit func(*types.VirtualMachineConfigSpec)
+	call func(context.Context) error
+}
+
+// comparison collects what it takes to turn a machine into the wanted server.
+type comparison struct {
+	driver  *Driver
+	have    *platform.Server
+	vm      *virtualMachine
+	want    platform.ServerSpec
+	options ServerOptions
+	// cloning means that vm is the image, not the server.
+	cloning bool
+	fixes   []fix
+}
+
+func (d *Driver) newComparison(have *platform.Server, want platform.ServerSpec) *comparison {
+	return &comparison{driver: d, have: have, vm: vmOf(have), want: want, options: serverOptions(want)}
+}
+
+// edit adds a fix that needs a stop if there is a reason.
+func (c *comparison) edit(attribute platform.Attribute, stopReason string, edit func(*types.VirtualMachineConfigSpec)) {
+	difference := platform.Difference{Attribute: attribute, Reason: stopReason}
+	if stopReason != "" {
+		difference.Needs = platform.Stop
+	}
+	c.fixes = append(c.fixes, fix{Difference: difference, edit: edit})
+}
+
+func (c *comparison) call(attribute platform.Attribute, call func(context.Context) error) {
+	c.fixes = append(c.fixes, fix{Difference: platform.Difference{Attribute: attribute}, call: call})
+}
+
+func (c *comparison) refuse(failure *platform.Error) {
+	c.fixes = append(c.fixes, fix{Difference: platform.Refusal(failure)})
+}
+
+func (c *comparison) rebuild(attribute platform.Attribute, reason string) {
+	c.fixes = append(c.fixes, fix{Difference: platform.Difference{Attribute: attribute, Needs: platform.Rebuild, Reason: reason}})
+}
+
+// compareConfig covers all that a config spec can carry, so it also serves a
+// template that is about to be cloned.
+func (c *comparison) compareConfig(ctx context.Context) error {
+	c.compareSize()
+	c.compareBootDisk()
+	c.compareNewborn()
+	return c.tolerate(c.compareNetworks(ctx))
+}
+
+func (c *comparison) compareAll(ctx context.Context) error {
+	if c.want.Name != "" && c.want.Name != c.have.Name {
+		if err := checkName(c.want.Name); err != nil {
+			c.refuse(err)
+		} else {
+			c.edit(platform.AttrName, "", func(spec *types.VirtualMachineConfigSpec) { spec.Name = escapeName(c.want.Name) })
+		}
+	}
+	if err := c.compareConfig(ctx); err != nil {
+		return err
+	}
+	c.compareFirstBoot()
+	return c.tolerate(c.comparePlacement(ctx))
+}
+
+// tolerate turns a name that finds nothing, or too much, into a difference. A
+// refresh must get past a network that was renamed; the plan then refuses.
+func (c *comparison) tolerate(err error) error {
+	if failure, ok := errors.AsType[*platform.Error](err); ok && failure.Kind == platform.Invalid && failure.Attribute != "" {
+		c.refuse(failure)
+		return nil
+	}
+	return err
+}
+
+// CompareServer implements platform.Driver.
+func (d *Driver) CompareServer(ctx context.Context, have *platform.Server, want platform.ServerSpec) ([]platform.Difference, error) {
+	c := d.newComparison(have, want)
+	err := c.compareAll(ctx)
+	differences := make([]platform.Difference, len(c.fixes))
+	for i, f := range c.fixes {
+		differences[i] = f.Difference
+	}
+	return differences, err
+}
+
+// CorrectServer implements platform.Driver.
+func (d *Driver) CorrectServer(ctx context.Context, correction platform.ServerCorrection) error {
+	c := d.newComparison(correction.Have, correction.Want)
+	asked := func(attribute platform.Attribute) bool { return platform.Differs(correction.Differences, attribute) }
+	if slices.ContainsFunc(correction.Differences, func(d platform.Difference) bool { return d.Attribute != platform.AttrMarks }) {
+		if err := c.compareAll(ctx); err != nil {
+			return err
+		}
+	}
+	c.compareMetadata()
+	c.setExtra(platform.AttrMarks, markEntries(correction.Marks))
+	c.fixes = filter(c.fixes, func(f fix) bool { return asked(f.Attribute) })
+	for _, f := range c.fixes {
+		if f.call != nil && f.Attribute == correction.Differences[0].Attribute {
+			return f.call(ctx)
+		}
+	}
+	return d.reconfigure(ctx, c.vm, c.configSpec())
+}
+
+func (c *comparison) configSpec() types.VirtualMachineConfigSpec {
+	var spec types.VirtualMachineConfigSpec
+	for _, f := range c.fixes {
+		if f.edit != nil {
+			f.edit(&spec)
+		}
+	}
+	return spec
+}
+
+func (c *comparison) setExtra(attribute platform.Attribute, want entries) {
+	if changes := c.vm.extra.changesTo(want); len(changes) > 0 {
+		c.edit(attribute, "", func(spec *types.VirtualMachineConfigSpec) {
+			spec.ExtraConfig = append(spec.ExtraConfig, changes.options()...)
+		})
+	}
+}
+
+func (e entries) options() []types.BaseOptionValue {
+	var options []types.BaseOptionValue
+	for _, key := range e.sortedKeys() {
+		options = append(options, &types.OptionValue{Key: key, Value: e[key]})
+	}
+	return options
+}
+
+func (c *comparison) compareMetadata() {
+	c.setExtra(platform.AttrLabels, labelEntries(c.want.Metadata))
+	switch description := c.want.Metadata.Description; {
+	case description == nil:
+	case strings.TrimSpace(*description) == "":
+		c.call(platform.AttrDescription, func(ctx context.Context) error { return c.driver.clearAnnotation(ctx, c.vm) })
+	default:
+		c.edit(platform.AttrDescription, "", func(spec *types.VirtualMachineConfigSpec) { spec.Annotation = *description })
+	}
+}
+
+// reconfigure is guarded by the version of the reading that spec rests on.
+func (d *Driver) reconfigure(ctx context.Context, vm *virtualMachine, spec types.VirtualMachineConfigSpec) error {
+	spec.ChangeVersion = vm.Config.ChangeVersion
+	return runTask(ctx, d, methods.ReconfigVM_Task, &types.ReconfigVM_Task{This: vm.Self, Spec: spec})
+}
+
+// clearAnnotationBody sends the empty element that govmomi's own type leaves out.
+type clearAnnotationBody struct {
+	methods.ReconfigVM_TaskBody `xml:"-"`
+
+	Request struct {
+		This          moRef  `xml:"_this"`
+		ChangeVersion string `xml:"spec>changeVersion,omitempty"`
+		Annotation    string `xml:"spec>annotation"`
+	} `xml:"urn:vim25 ReconfigVM_Task"`
+}
+
+func (d *Driver) clearAnnotation(ctx context.Context, vm *virtualMachine) error {
+	var (
+		request clearAnnotationBody
+		reply   methods.ReconfigVM_TaskBody
+	)
+	request.Request.This, request.Request.ChangeVersion = vm.Self, vm.Config.ChangeVersion
+	if err := d.session.vim.RoundTrip(ctx, &request, &reply); err != nil {
+		return err
+	}
+	_, err := d.tasks.wait(ctx, reply.Res.Returnval)
+	return err
+}

@@ -1,0 +1,135 @@
+package vsphere
+
+import (
+	"context"
+	"sync"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+)
+
+func cutShort(ctx context.Context) error {
+	return &platform.Error{Kind: platform.Uncertain, Cause: "vCenter had not answered yet", Err: ctx.Err()}
+}
+
+// mutex is a lock whose wait ends with the context. The zero value is unlocked.
+type mutex struct {
+	once sync.Once
+	held chan struct{}
+}
+
+func (m *mutex) lock(ctx context.Context) error {
+	m.once.Do(func() { m.held = make(chan struct{}, 1) })
+	select {
+	case m.held <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return cutShort(ctx)
+	}
+}
+
+func (m *mutex) unlock() { <-m.held }
+
+// memo keeps the first success for each key, for the rest of the run.
+type memo[K comparable, V any] struct{ entries sync.Map }
+
+type memoEntry[V any] struct {
+	mutex
+	known bool
+	value V
+}
+
+func (m *memo[K, V]) get(ctx context.Context, key K, load func() (V, error)) (value V, err error) {
+	stored, _ := m.entries.LoadOrStore(key, new(memoEntry[V]))
+	entry, _ := stored.(*memoEntry[V])
+	if err := entry.lock(ctx); err != nil {
+		return value, err
+	}
+	defer entry.unlock()
+	if !entry.known {
+		entry.value, err = load()
+		entry.known = err == nil
+	}
+	return entry.value, err
+}
+
+func (m *memo[K, V]) forget(key K) { m.entries.Delete(key) }
+
+// batchLimit keeps one answer to a moderate size.
+const batchLimit = 100
+
+// outcome is one key's share of a batch.
+type outcome[V any] struct {
+	value V
+	err   error
+}
+
+// batcher merges concurrent calls. A call goes out at once if none is under
+// way, and else with all that gather until that one is answered. So nobody
+// waits more than one round trip for company, and no answer is older than its
+// question.
+type batcher[K comparable, V any] struct {
+	session *session
+	// send may leave a key out, which gives its caller the zero value.
+	send func(ctx context.Context, keys []K) (map[K]outcome[V], error)
+
+	mu      sync.Mutex
+	waiting []*batch[K, V]
+	sending bool
+}
+
+type batch[K comparable, V any] struct {
+	keys     map[K]struct{}
+	answered chan struct{}
+	outcomes map[K]outcome[V]
+	err      error
+}
+
+func newBatcher[K comparable, V any](s *session, send func(context.Context, []K) (map[K]outcome[V], error)) *batcher[K, V] {
+	return &batcher[K, V]{session: s, send: send}
+}
+
+func (b *batcher[K, V]) get(ctx context.Context, key K) (value V, err error) {
+	b.mu.Lock()
+	if len(b.waiting) == 0 || len(b.waiting[len(b.waiting)-1].keys) >= batchLimit {
+		b.waiting = append(b.waiting, &batch[K, V]{keys: map[K]struct{}{}, answered: make(chan struct{})})
+	}
+	mine := b.waiting[len(b.waiting)-1]
+	mine.keys[key] = struct{}{}
+	if !b.sending {
+		b.sending = true
+		go b.drain(ctx)
+	}
+	b.mu.Unlock()
+
+	select {
+	case <-mine.answered:
+		if mine.err != nil {
+			return value, mine.err
+		}
+		return mine.outcomes[key].value, mine.outcomes[key].err
+	case <-ctx.Done():
+		return value, cutShort(ctx)
+	}
+}
+
+func (b *batcher[K, V]) drain(ctx context.Context) {
+	ctx, cancel := b.session.detached(ctx)
+	defer cancel()
+	for {
+		b.mu.Lock()
+		if b.sending = len(b.waiting) > 0; !b.sending {
+			b.mu.Unlock()
+			return
+		}
+		next := b.waiting[0]
+		b.waiting = b.waiting[1:]
+		b.mu.Unlock()
+
+		keys := make([]K, 0, len(next.keys))
+		for key := range next.keys {
+			keys = append(keys, key)
+		}
+		next.outcomes, next.err = b.send(ctx, keys)
+		close(next.answered)
+	}
+}

@@ -1,0 +1,89 @@
+// Package vsphere is the driver for vCenter 7.0 Update 3 and later. Servers
+// are virtual machines, and volumes are First Class Disks.
+//
+// Device specs are built by hand throughout: govmomi's helpers add file
+// operations unasked, and those delete or replace the data of a disk.
+package vsphere
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+
+	"github.com/vmware/govmomi/vim25/types"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+)
+
+type moRef = types.ManagedObjectReference
+
+// Driver implements platform.Driver.
+type Driver struct {
+	session    *session
+	datacenter string
+	log        *slog.Logger
+
+	tasks       *taskWatcher
+	strays      strayTasks
+	inventories inventoryCache
+	images      memo[string, *virtualMachine]
+	vms         *batcher[moRef, *virtualMachine]
+	disks       *diskCatalog
+	// vmRefs maps instance UUIDs to where this run last saw them.
+	vmRefs sync.Map
+	// missing holds the optional methods that this vCenter lacks or denies.
+	missing sync.Map
+}
+
+var _ platform.Driver = (*Driver)(nil)
+
+// New checks the configuration and returns a Driver. It does not connect.
+func New(config Config) (*Driver, error) {
+	if config.Logger == nil {
+		config.Logger = slog.New(slog.DiscardHandler)
+	}
+	session, err := newSession(config)
+	if err != nil {
+		return nil, err
+	}
+	d := &Driver{session: session, datacenter: config.Datacenter, log: config.Logger}
+	session.nameOf = d.inventories.nameOf
+	d.tasks = newTaskWatcher(session)
+	d.vms = newBatcher(session, d.readVMs)
+	d.disks = newDiskCatalog(d)
+	return d, nil
+}
+
+// Capabilities implements platform.Driver.
+func (d *Driver) Capabilities() platform.Capabilities {
+	return platform.Capabilities{LUNs: allLUNs, BatchesDisks: true}
+}
+
+// Scope is the instance UUID of the vCenter, which outlives a change of address.
+func (d *Driver) Scope(ctx context.Context) (string, error) {
+	content, err := d.session.content(ctx)
+	if err != nil {
+		return "", err
+	}
+	return scopeOf(content), nil
+}
+
+func scopeOf(content *types.ServiceContent) string { return "vCenter " + content.About.InstanceUuid }
+
+// Close implements platform.Driver.
+func (d *Driver) Close(ctx context.Context) error { return d.session.close(ctx) }
+
+// optional makes a call that has a fallback. It reports false, now and for the
+// rest of the run, if vCenter lacks or denies the method.
+func (d *Driver) optional(ctx context.Context, method string, call func() error) (bool, error) {
+	if _, missing := d.missing.Load(method); missing {
+		return false, nil
+	}
+	err := call()
+	if platform.Is(err, platform.Unsupported) || platform.Is(err, platform.Denied) {
+		d.log.DebugContext(ctx, "doing without a method", "method", method, "cause", err.Error())
+		d.missing.Store(method, struct{}{})
+		return false, nil
+	}
+	return err == nil, err
+}

@@ -1,0 +1,249 @@
+package vsphere
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/vmware/govmomi/vim25/methods"
+	"github.com/vmware/govmomi/vim25/types"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+)
+
+const mib = 1 << 20
+
+// firstClassDisk is one reading of a volume. It is never changed.
+type firstClassDisk struct {
+	id, name, path string
+	datastore      moRef
+	capacityMiB    int64
+	metadata       entries
+	// exact is false for a reading from the catalog, which lacks the fields below.
+	exact         bool
+	kept          bool
+	tracksChanges bool
+	inventory     *inventory
+}
+
+// Platform implements platform.Native.
+func (*firstClassDisk) Platform() string { return "vsphere" }
+
+func fcdOf(volume *platform.Volume) *firstClassDisk {
+	disk, _ := volume.Native.(*firstClassDisk)
+	return disk
+}
+
+func newFirstClassDisk(object *types.VStorageObject) firstClassDisk {
+	config := &object.Config
+	disk := firstClassDisk{
+		id: config.Id.Id, name: config.Name, capacityMiB: config.CapacityInMB, metadata: toEntries(config.Metadata),
+		exact: true, kept: isTrue(config.KeepAfterDeleteVm), tracksChanges: isTrue(config.ChangedBlockTrackingEnabled),
+	}
+	if config.Backing != nil {
+		disk.datastore = config.Backing.GetBaseConfigInfoBackingInfo().Datastore
+	}
+	if file, ok := config.Backing.(types.BaseBaseConfigInfoFileBackingInfo); ok {
+		disk.path = file.GetBaseConfigInfoFileBackingInfo().FilePath
+	}
+	return disk
+}
+
+func toEntries(pairs []types.KeyValue) entries {
+	found := entries{}
+	for _, pair := range pairs {
+		found[pair.Key] = pair.Value
+	}
+	return found
+}
+
+// Volume implements platform.Driver.
+func (d *Driver) Volume(ctx context.Context, ref platform.Ref, depth platform.Depth) (*platform.Volume, error) {
+	id := normalDiskID(ref.ID)
+	if d.disks.deleted(id) {
+		return nil, diskNotFound(id)
+	}
+	hint := cmp.Or(d.disks.lastSeen(id), ref.Hint)
+	if depth == platform.Skim || hint == "" {
+		listed, err := d.disks.bulk.get(ctx, id)
+		if err != nil {
+			return nil, err
+		}
+		if listed != nil && depth == platform.Skim {
+			return d.volume(ctx, *listed)
+		}
+		if listed != nil {
+			hint = listed.datastore.Value
+		}
+	}
+	disk, err := d.locateDisk(ctx, id, hint)
+	if err == nil && depth != platform.Locate {
+		disk.metadata, err = d.disks.metadata(ctx, disk)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return d.volume(ctx, disk)
+}
+
+// normalDiskID takes the id in any letter case.
+func normalDiskID(id string) string {
+	if normal, isUUID := parseUUID(id); isUUID {
+		return normal
+	}
+	return id
+}
+
+func diskNotFound(id string) error {
+	return platform.Errorf(platform.NotFound, "no datastore has a volume with the id %s", id).Advise("Check the id of the volume.")
+}
+
+func (d *Driver) volume(ctx context.Context, disk firstClassDisk) (_ *platform.Volume, err error) {
+	if disk.inventory, err = d.inventory(ctx); err == nil && disk.inventory.byRef[disk.datastore] == nil {
+		disk.inventory, err = d.inventoryWith(ctx, disk.datastore.Value)
+	}
+	if err != nil {
+		return nil, err
+	}
+	scope, err := d.Scope(ctx)
+	d.disks.saw(disk)
+	return &platform.Volume{
+		Ref:  platform.Ref{ID: disk.id, Scope: scope, Hint: disk.datastore.Value, Token: disk.metadata.get(keyToken)},
+		Name: disk.name, Status: platform.StatusReady, SizeBytes: disk.capacityMiB * mib, Path: disk.path,
+		Labels: disk.metadata.labels(), Description: disk.metadata.get(keyDescription), Marks: disk.metadata.marks(),
+		Native: &disk,
+	}, err
+}
+
+func (d *Driver) storageManager(ctx context.Context) (moRef, error) {
+	content, err := d.session.content(ctx)
+	if err != nil {
+		return moRef{}, err
+	}
+	return *content.VStorageObjectManager, nil
+}
+
+// retrieveDisk asks one datastore. NotFound speaks only for that one.
+func (d *Driver) retrieveDisk(ctx context.Context, id string, datastore moRef) (firstClassDisk, error) {
+	manager, err := d.storageManager(ctx)
+	if err != nil {
+		return firstClassDisk{}, err
+	}
+	reply, err := methods.RetrieveVStorageObject(ctx, d.session.vim, &types.RetrieveVStorageObject{This: manager, Id: types.ID{Id: id}, Datastore: datastore})
+	if isFault(err, &types.NotFound{}, &types.ManagedObjectNotFound{}) {
+		return firstClassDisk{}, diskNotFound(id)
+	}
+	if err != nil {
+		return firstClassDisk{}, err
+	}
+	disk := newFirstClassDisk(&reply.Returnval)
+	disk.datastore = datastore
+	return disk, nil
+}
+
+// diskSearch asks datastores for one disk, and keeps the reason why the answer
+// "not found" would be no proof.
+type diskSearch struct {
+	driver *Driver
+	id     string
+
+	mu    sync.Mutex
+	found *firstClassDisk
+	doubt error
+}
+
+func (s *diskSearch) ask(ctx context.Context, datastore moRef) {
+	disk, err := s.driver.retrieveDisk(ctx, s.id, datastore)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err == nil {
+		s.found = &disk
+	} else if noAnswer(err) {
+		s.doubt = err
+	} else if !platform.Is(err, platform.NotFound) && s.doubt == nil {
+		failure := platform.AsError(err).Within("the volume may be on %s", s.driver.inventories.nameOf(datastore))
+		s.doubt = failure.Advise("%s", strings.TrimSpace(cmp.Or(failure.Advice, "Check that datastore.")+
+			" If the volume is known to be gone, remove it from the state."))
+	}
+}
+
+func (s *diskSearch) askCatalog(ctx context.Context) {
+	datastore, err := s.driver.disks.datastoreOf(ctx, s.id)
+	if datastore != nil {
+		s.ask(ctx, *datastore)
+	} else if s.doubt == nil {
+		s.doubt = err
+	}
+}
+
+// searchWidth is how many datastores are asked at a time.
+const searchWidth = 8
+
+// locateDisk finds a disk that Storage DRS or a person may have moved. It is
+// gone only if every datastore says so, and so does the catalog afterwards,
+// which would know of a move made during the search.
+func (d *Driver) locateDisk(ctx context.Context, id, hint string) (firstClassDisk, error) {
+	s := &diskSearch{driver: d, id: id}
+	if hint != "" {
+		s.ask(ctx, moRef{Type: kindDatastore, Value: hint})
+	}
+	if noAnswer(s.doubt) {
+		return firstClassDisk{}, s.doubt
+	}
+	if s.found == nil {
+		s.askCatalog(ctx)
+	}
+	if s.found == nil {
+		inv, err := d.inventory(ctx)
+		if err != nil {
+			return firstClassDisk{}, err
+		}
+		others := filter(inv.entities, func(e *entity) bool { return e.is(kindDatastore) && e.ref.Value != hint })
+		for chunk := range slices.Chunk(others, searchWidth) {
+			var askers sync.WaitGroup
+			for _, datastore := range chunk {
+				askers.Go(func() { s.ask(ctx, datastore.ref) })
+			}
+			if askers.Wait(); s.found != nil {
+				break
+			}
+		}
+	}
+	if s.found == nil && s.doubt == nil {
+		s.askCatalog(ctx)
+	}
+	if s.found == nil {
+		return firstClassDisk{}, cmp.Or(s.doubt, diskNotFound(id))
+	}
+	return *s.found, nil
+}
+
+// DevicePath implements platform.Driver.
+func (d *Driver) DevicePath(ctx context.Context, volume *platform.Volume) (string, error) {
+	content, err := d.session.content(ctx)
+	if err != nil {
+		return "", err
+	}
+	disk := fcdOf(volume)
+	request := &types.QueryVirtualDiskUuid{This: *content.VirtualDiskManager, Name: disk.path}
+	if datacenter := disk.inventory.byRef[disk.datastore].enclosing(kindDatacenter); datacenter != nil {
+		request.Datacenter = &datacenter.ref
+	}
+	reply, err := methods.QueryVirtualDiskUuid(ctx, d.session.vim, request)
+	if err == nil {
+		return devicePath(reply.Returnval), nil
+	}
+	if !isFault(err, &types.FileLocked{}, &types.FileFault{}) {
+		return "", err
+	}
+	// A running machine locks the file, but knows the UUID itself.
+	holders, _ := d.Holders(ctx, volume)
+	for _, holder := range holders {
+		if attached := holder.Disk(volume.Ref.ID); attached != nil {
+			return devicePath(backingOf(vmOf(holder).device(attached)).uuid), nil
+		}
+	}
+	return "", platform.Errorf(platform.Failed, "%s", platform.AsError(err).Cause)
+}

@@ -1,0 +1,248 @@
+package vsphere
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/vmware/govmomi/vim25/methods"
+	"github.com/vmware/govmomi/vim25/types"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+)
+
+// FindVolume implements platform.Driver. vSphere allows two disks of one name,
+// and its catalog can lag, so this look is all that prevents a duplicate.
+func (d *Driver) FindVolume(ctx context.Context, spec platform.VolumeSpec) (*platform.Volume, error) {
+	storage, err := d.volumeStorage(ctx, spec)
+	if err != nil {
+		return nil, err
+	}
+	for _, datastore := range members(storage) {
+		if storage.is(kindPod) && !datastore.storage().Accessible {
+			continue
+		}
+		err := d.checkStrays(ctx, datastore.ref, func(info *types.TaskInfo) bool { return taskIs(info, "createdisk", "clonevstorageobject") })
+		if err == nil {
+			err = d.indexDisks(ctx, datastore.ref)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	found, err := d.volumesNamed(ctx, spec.Name, func(datastore moRef) bool { return holds(storage, datastore) })
+	if err != nil || len(found) == 0 {
+		return nil, err
+	}
+	// Among several, only one of Berth's could be the caller's own.
+	return found[max(slices.IndexFunc(found, func(v *platform.Volume) bool { return v.Marks.Fingerprint != "" }), 0)], nil
+}
+
+// indexDisks learns the name of every disk on a datastore, once in a run and
+// again after a create call without an answer. The catalog covers the disks
+// that others make later.
+func (d *Driver) indexDisks(ctx context.Context, datastore moRef) error {
+	_, err := d.disks.indexed.get(ctx, datastore, func() (struct{}, error) {
+		manager, err := d.storageManager(ctx)
+		if err != nil {
+			return struct{}{}, err
+		}
+		listed, err := methods.ListVStorageObject(ctx, d.session.vim, &types.ListVStorageObject{This: manager, Datastore: datastore})
+		if err != nil {
+			return struct{}{}, err
+		}
+		var unknown []string
+		for _, id := range listed.Returnval {
+			if d.disks.sighting(id.Id) == (sighting{}) {
+				unknown = append(unknown, id.Id)
+			}
+		}
+		for ids := range slices.Chunk(unknown, batchLimit) {
+			if err := d.learnNames(ctx, ids, datastore); err != nil {
+				return struct{}{}, err
+			}
+		}
+		return struct{}{}, nil
+	})
+	return err
+}
+
+func (d *Driver) learnNames(ctx context.Context, ids []string, datastore moRef) error {
+	catalogued, err := d.disks.retrieveMany(ctx, ids)
+	if err != nil {
+		return err
+	}
+	var group errgroup.Group
+	group.SetLimit(searchWidth)
+	for _, id := range ids {
+		if disk := catalogued[id].value; disk != nil && disk.datastore == datastore {
+			d.disks.saw(*disk)
+			continue
+		}
+		group.Go(func() error {
+			disk, err := d.retrieveDisk(ctx, id, datastore)
+			if err == nil {
+				d.disks.saw(disk)
+			}
+			// A disk that was deleted with its machine stays listed for a while.
+			if platform.Is(err, platform.NotFound) || isFault(err, &types.FileNotFound{}) {
+				return nil
+			}
+			return err
+		})
+	}
+	return group.Wait()
+}
+
+// volumesNamed confirms each candidate with a direct read.
+func (d *Driver) volumesNamed(ctx context.Context, name string, inPlace func(datastore moRef) bool) ([]*platform.Volume, error) {
+	ids, err := d.disks.search(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	ids = append(ids, d.disks.onceNamed(name)...)
+	slices.Sort(ids)
+	var found []*platform.Volume
+	for _, id := range slices.Compact(ids) {
+		volume, err := d.Volume(ctx, platform.Ref{ID: id}, platform.Exact)
+		if platform.Is(err, platform.NotFound) {
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		if volume.Name == name && inPlace(fcdOf(volume).datastore) {
+			found = append(found, volume)
+		}
+	}
+	return found, nil
+}
+
+// LookupVolume takes an id, or a name that is unique in the datacenter.
+func (d *Driver) LookupVolume(ctx context.Context, text string) (*platform.Volume, error) {
+	if id, isUUID := parseUUID(text); isUUID {
+		if volume, err := d.Volume(ctx, platform.Ref{ID: id}, platform.Exact); !platform.Is(err, platform.NotFound) {
+			return volume, err
+		}
+	}
+	inv, err := d.inventory(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if inv.noDatacenter != nil {
+		return nil, inv.noDatacenter
+	}
+	inDatacenter := func(datastore moRef) bool { return inv.byRef[datastore].within(inv.datacenter) }
+	found, err := d.volumesNamed(ctx, text, inDatacenter)
+	if err == nil && len(found) == 0 {
+		// The catalog may not have heard of it yet.
+		for _, datastore := range inv.all(datastores) {
+			if datastore.is(kindDatastore) && datastore.storage().Accessible {
+				if err := d.indexDisks(ctx, datastore.ref); noAnswer(err) {
+					return nil, err
+				}
+			}
+		}
+		found, err = d.volumesNamed(ctx, text, inDatacenter)
+	}
+	switch {
+	case err != nil:
+		return nil, err
+	case len(found) == 0:
+		return nil, platform.Errorf(platform.NotFound, "no volume has the id or name %q", text).
+			Advise("Check the name, the provider's datacenter, and the permissions of the account.")
+	case len(found) > 1:
+		candidates := make([]string, len(found))
+		for i, volume := range found {
+			candidates[i] = fmt.Sprintf("%s (%s)", volume.Ref.ID, volume.Path)
+		}
+		return nil, platform.Errorf(platform.Invalid, "%q names more than one volume: %s", text, strings.Join(candidates, ", ")).
+			Advise("Give the id of the one that you mean.")
+	}
+	return found[0], nil
+}
+
+// Holders implements platform.Driver. A machine's own devices have the last word.
+func (d *Driver) Holders(ctx context.Context, volume *platform.Volume) ([]*platform.Server, error) {
+	disk := fcdOf(volume)
+	refs, err := d.disks.holders.get(ctx, diskAt{disk.id, disk.path, disk.datastore})
+	if err != nil {
+		return nil, err
+	}
+	vms, err := d.readAll(ctx, refs)
+	if err != nil {
+		return nil, err
+	}
+	var holders []*platform.Server
+	for _, vm := range vms {
+		server, err := d.server(ctx, vm)
+		if err != nil {
+			return nil, err
+		}
+		if slices.ContainsFunc(server.Disks, func(d platform.Disk) bool { return d.Is(volume) }) {
+			holders = append(holders, server)
+		}
+	}
+	return holders, nil
+}
+
+func (d *Driver) findHolders(ctx context.Context, disks []diskAt) (map[diskAt]outcome[[]moRef], error) {
+	manager, err := d.storageManager(ctx)
+	if err != nil {
+		return nil, err
+	}
+	holders := map[diskAt]outcome[[]moRef]{}
+	answered, err := d.optional(ctx, "RetrieveVStorageObjectAssociations", func() error {
+		request := &types.RetrieveVStorageObjectAssociations{This: manager}
+		for _, disk := range disks {
+			request.Ids = append(request.Ids, types.RetrieveVStorageObjSpec{Id: types.ID{Id: disk.id}, Datastore: disk.datastore})
+		}
+		reply, err := methods.RetrieveVStorageObjectAssociations(ctx, d.session.vim, request)
+		if err != nil {
+			return err
+		}
+		for _, result := range reply.Returnval {
+			var found outcome[[]moRef]
+			if result.Fault != nil {
+				found.err = d.session.classifyLocalized(result.Fault)
+			}
+			for _, association := range result.VmDiskAssociations {
+				if ref := (moRef{Type: kindVM, Value: association.VmId}); !slices.Contains(found.value, ref) {
+					found.value = append(found.value, ref)
+				}
+			}
+			for _, disk := range filter(disks, func(disk diskAt) bool { return disk.id == result.Id.Id }) {
+				holders[disk] = found
+			}
+		}
+		return nil
+	})
+	if answered || err != nil {
+		return holders, err
+	}
+	return d.scanForHolders(ctx, disks)
+}
+
+// scanForHolders reads the devices of every machine.
+func (d *Driver) scanForHolders(ctx context.Context, disks []diskAt) (map[diskAt]outcome[[]moRef], error) {
+	content, err := d.session.content(ctx)
+	if err != nil {
+		return nil, err
+	}
+	const hardware = "config.hardware.device"
+	machines, err := d.session.retrieveAll(ctx, content.RootFolder, []string{kindVM}, propertiesOf(kindVM, hardware))
+	holders := map[diskAt]outcome[[]moRef]{}
+	for _, machine := range machines {
+		devices := devicesOf[*types.VirtualDisk](property[types.ArrayOfVirtualDevice](machine, hardware).VirtualDevice)
+		for _, disk := range disks {
+			if slices.ContainsFunc(devices, func(device *types.VirtualDisk) bool {
+				return device.VDiskId != nil && device.VDiskId.Id == disk.id || slices.Contains(backingOf(device).files, disk.path)
+			}) {
+				holders[disk] = outcome[[]moRef]{value: append(holders[disk].value, machine.Obj)}
+			}
+		}
+	}
+	return holders, err
+}

@@ -1,0 +1,110 @@
+package vsphere
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/vmware/govmomi/vim25/types"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+)
+
+const (
+	memoryStepMiB = 4
+	// linuxHotAddBarrierMiB is a size that Linux cannot grow past while it runs.
+	linuxHotAddBarrierMiB = 3072
+
+	// attrNewborn is the set-up of a new server, which has no argument.
+	attrNewborn platform.Attribute = "(disk UUIDs and data controller)"
+)
+
+func (c *comparison) compareSize() {
+	c.compareCPUs()
+	c.compareMemory()
+}
+
+func (c *comparison) compareCPUs() {
+	config := c.vm.Config
+	have, want := config.Hardware.NumCPU, int32(c.want.CPUs) //nolint:gosec // the schema bounds it
+	if want == 0 || want == have {
+		return
+	}
+	if cores := config.Hardware.NumCoresPerSocket; cores != nil && *cores > 1 && want%*cores != 0 && !isTrue(config.Hardware.AutoCoresPerSocket) {
+		c.refuse(platform.Errorf(platform.Invalid, "%d CPUs do not fill sockets of %d cores", want, *cores).
+			At(platform.AttrCPUs).Advise("Choose a multiple of %d, or set `vsphere.cores_per_socket`.", *cores))
+		return
+	}
+	reason := ""
+	if want > have && !isTrue(config.CpuHotAddEnabled) {
+		reason = "CPU hot add is off"
+	} else if want < have && !isTrue(config.CpuHotRemoveEnabled) {
+		reason = "a running guest cannot give up CPUs"
+	}
+	c.edit(platform.AttrCPUs, reason, func(spec *types.VirtualMachineConfigSpec) { spec.NumCPUs = want })
+}
+
+func (c *comparison) compareMemory() {
+	config := c.vm.Config
+	have, want := int64(config.Hardware.MemoryMB), c.want.MemoryMiB
+	reason := ""
+	switch {
+	case want == 0 || want == have:
+		return
+	case want%memoryStepMiB != 0:
+		c.refuse(platform.Errorf(platform.Invalid, "vSphere takes memory in steps of %d MiB", memoryStepMiB).
+			At(platform.AttrMemory).Advise("Use %d.", want+memoryStepMiB-want%memoryStepMiB))
+		return
+	case want < have:
+		reason = "a running guest cannot give up memory"
+	case !isTrue(config.MemoryHotAddEnabled):
+		reason = "memory hot add is off"
+	case config.HotPlugMemoryLimit > 0 && want > config.HotPlugMemoryLimit:
+		reason = fmt.Sprintf("it can grow to %d MiB at most while it runs", config.HotPlugMemoryLimit)
+	case config.HotPlugMemoryIncrementSize > 0 && (want-have)%config.HotPlugMemoryIncrementSize != 0:
+		reason = fmt.Sprintf("while it runs, it grows in steps of %d MiB", config.HotPlugMemoryIncrementSize)
+	case have <= linuxHotAddBarrierMiB && want > linuxHotAddBarrierMiB && !c.vm.runsWindows():
+		reason = "Linux cannot grow past 3 GiB while it runs"
+	}
+	c.edit(platform.AttrMemory, reason, func(spec *types.VirtualMachineConfigSpec) { spec.MemoryMB = want })
+}
+
+func (vm *virtualMachine) runsWindows() bool { return strings.HasPrefix(vm.Config.GuestId, "win") }
+
+func (c *comparison) compareBootDisk() {
+	want, boot := c.want.BootDiskGiB*platform.GiB, c.have.BootDisk()
+	refuse := func(cause, advice string) {
+		c.refuse(&platform.Error{Kind: platform.Invalid, Attribute: platform.AttrBootDisk, Cause: cause, Advice: advice})
+	}
+	switch {
+	case want == 0 || boot != nil && boot.SizeBytes >= want:
+	case boot == nil:
+		refuse("vSphere does not show which disk is the boot disk", "Give the machine a boot order, or leave `boot_disk_gib` out.")
+	case !c.cloning && boot.Snapshot != "":
+		refuse(fmt.Sprintf("the boot disk cannot grow under the snapshot %q", boot.Snapshot), "Delete the snapshot first.")
+	case !c.cloning && len(boot.Paths) > 1:
+		refuse("the boot disk of a linked clone cannot grow", "Rebuild the server as a full clone.")
+	default:
+		reason := ""
+		if strings.HasPrefix(boot.Address, "ide") {
+			reason = "an IDE disk cannot grow while it is in use"
+		}
+		c.edit(platform.AttrBootDisk, reason, func(spec *types.VirtualMachineConfigSpec) {
+			spec.DeviceChange = append(spec.DeviceChange, growDisk(c.vm.device(boot), want))
+		})
+	}
+}
+
+// compareNewborn sees to what cannot be added later without a restart, or
+// without a second call for the first attachment.
+func (c *comparison) compareNewborn() {
+	needsController := c.vm.devices().scsiController(firstDataBus) == nil
+	if !c.want.Newborn || c.vm.showsDiskUUIDs() && !needsController {
+		return
+	}
+	c.edit(attrNewborn, "disk UUIDs are switched on only while it is off", func(spec *types.VirtualMachineConfigSpec) {
+		spec.Flags = &types.VirtualMachineFlagInfo{DiskUuidEnabled: new(true)}
+		if needsController {
+			spec.DeviceChange = append(spec.DeviceChange, addDevice(newController(ParaVirtual, firstDataBus)))
+		}
+	})
+}

@@ -1,0 +1,230 @@
+package vsphere
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net"
+	"reflect"
+	"slices"
+
+	"github.com/vmware/govmomi/vim25/types"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+)
+
+// firstNICUnit is the PCI unit of ethernet0.
+const firstNICUnit = 7
+
+func unitOf(nic types.BaseVirtualEthernetCard) int32 {
+	if unit := nic.GetVirtualEthernetCard().UnitNumber; unit != nil {
+		return *unit
+	}
+	return 0
+}
+
+func macOf(nic types.BaseVirtualEthernetCard) net.HardwareAddr {
+	mac, _ := net.ParseMAC(nic.GetVirtualEthernetCard().MacAddress)
+	return mac
+}
+
+// nics are in the order in which the guest finds them.
+func (vm *virtualMachine) nics() []types.BaseVirtualEthernetCard {
+	nics := devicesOf[types.BaseVirtualEthernetCard](vm.devices())
+	slices.SortStableFunc(nics, func(a, b types.BaseVirtualEthernetCard) int { return cmp.Compare(unitOf(a), unitOf(b)) })
+	return nics
+}
+
+func (vm *virtualMachine) networks() []platform.Network {
+	var found []platform.Network
+	addressing := vm.addressing()
+	for _, nic := range vm.nics() {
+		static := addressing[macOf(nic).String()]
+		found = append(found, platform.Network{
+			Name: vm.networkName(nic), MAC: macOf(nic), Addresses: static.Addresses, Gateways: static.Gateways,
+		})
+	}
+	return found
+}
+
+func (vm *virtualMachine) networkName(nic types.BaseVirtualEthernetCard) string {
+	inv := vm.inventory
+	for _, e := range inv.networks {
+		if isOn(nic, e) {
+			return inv.shortName(networks, e)
+		}
+	}
+	switch backing := nic.GetVirtualEthernetCard().Backing.(type) {
+	case *types.VirtualEthernetCardNetworkBackingInfo:
+		return backing.DeviceName
+	case *types.VirtualEthernetCardDistributedVirtualPortBackingInfo:
+		return backing.Port.PortgroupKey
+	case *types.VirtualEthernetCardOpaqueNetworkBackingInfo:
+		return backing.OpaqueNetworkId
+	default:
+		return ""
+	}
+}
+
+func isOn(nic types.BaseVirtualEthernetCard, network *entity) bool {
+	switch backing := nic.GetVirtualEthernetCard().Backing.(type) {
+	case *types.VirtualEthernetCardNetworkBackingInfo:
+		if backing.Network != nil {
+			return *backing.Network == network.ref
+		}
+		return network.is(kindNetwork) && (backing.DeviceName == network.name || unescapeName(backing.DeviceName) == network.name)
+	case *types.VirtualEthernetCardDistributedVirtualPortBackingInfo:
+		return network.is(kindPortGroup) && backing.Port.PortgroupKey == property[string](network.content, "key")
+	case *types.VirtualEthernetCardOpaqueNetworkBackingInfo:
+		return network.is(kindOpaque) && backing.OpaqueNetworkId == property[types.OpaqueNetworkSummary](network.content, "summary").OpaqueNetworkId
+	default:
+		return false
+	}
+}
+
+// wantedNIC is one resolved entry of a server's networks.
+type wantedNIC struct {
+	platform.Network
+	network *entity
+	backing types.BaseVirtualDeviceBackingInfo
+}
+
+func (inv *inventory) wantedNIC(index int, want platform.Network) (wantedNIC, error) {
+	attribute := platform.Attribute(fmt.Sprintf("%s.%d.network", platform.AttrNetworks, index))
+	network, err := inv.cachedFind(networks, want.Name)
+	if err != nil {
+		return wantedNIC{}, platform.AsError(err).At(attribute)
+	}
+	nic := wantedNIC{Network: want, network: network}
+	switch dvs := inv.switchOf(network); {
+	case network.is(kindOpaque):
+		summary := property[types.OpaqueNetworkSummary](network.content, "summary")
+		nic.backing = &types.VirtualEthernetCardOpaqueNetworkBackingInfo{OpaqueNetworkId: summary.OpaqueNetworkId, OpaqueNetworkType: summary.OpaqueNetworkType}
+	case network.is(kindNetwork):
+		backing := &types.VirtualEthernetCardNetworkBackingInfo{Network: &network.ref}
+		backing.DeviceName, nic.backing = network.name, backing
+	case dvs == nil:
+		return nic, platform.Errorf(platform.Invalid, "the account does not see the switch of %s", network.path).
+			At(attribute).Advise("Give it read access to the distributed switch.")
+	default:
+		nic.backing = &types.VirtualEthernetCardDistributedVirtualPortBackingInfo{Port: types.DistributedVirtualSwitchPortConnection{
+			SwitchUuid: property[string](dvs.content, "uuid"), PortgroupKey: property[string](network.content, "key"),
+		}}
+	}
+	return nic, nil
+}
+
+// pairNICs gives each wanted entry its interface, or nil, and returns those
+// left over. If the list only lost entries, the others keep their interfaces.
+func pairNICs(have []types.BaseVirtualEthernetCard, want []wantedNIC) (paired, surplus []types.BaseVirtualEthernetCard) {
+	for i, nic := range have {
+		if len(paired) == len(want) {
+			surplus = append(surplus, nic)
+			continue
+		}
+		next, spare := want[len(paired)], len(have)-i > len(want)-len(paired)
+		matches := func(nic types.BaseVirtualEthernetCard) bool {
+			return isOn(nic, next.network) && (next.MAC == nil || slices.Equal(next.MAC, macOf(nic)))
+		}
+		if spare && !matches(nic) && slices.ContainsFunc(have[i+1:len(have)-(len(want)-len(paired))+1], matches) {
+			surplus = append(surplus, nic)
+		} else {
+			paired = append(paired, nic)
+		}
+	}
+	return append(paired, make([]types.BaseVirtualEthernetCard, len(want)-len(paired))...), surplus
+}
+
+func (c *comparison) compareNetworks(ctx context.Context) error {
+	if len(c.want.Networks) == 0 {
+		return nil
+	}
+	if len(c.want.Networks) > maxNICs {
+		return platform.Errorf(platform.Invalid, "%d networks are given, and vSphere's limit is %d", len(c.want.Networks), maxNICs).
+			At(platform.AttrNetworks).Advise("Remove some.")
+	}
+	wanted, err := resolving(ctx, c.driver, func(inv *inventory) (wanted []wantedNIC, err error) {
+		wanted = make([]wantedNIC, len(c.want.Networks))
+		for i := 0; i < len(wanted) && err == nil; i++ {
+			wanted[i], err = inv.wantedNIC(i, c.want.Networks[i])
+		}
+		return wanted, err
+	})
+	if err != nil {
+		return err
+	}
+	have := c.vm.nics()
+	paired, surplus := pairNICs(have, wanted)
+	var changes []types.BaseVirtualDeviceConfigSpec
+	for _, nic := range surplus {
+		changes = append(changes, removeDevice(asDevice(nic)))
+	}
+	units, stopReason := freeNICUnits(have), ""
+	for i, nic := range paired {
+		want := wanted[i]
+		newMAC := nic == nil || want.MAC != nil && !slices.Equal(want.MAC, macOf(nic))
+		c.compareAddressing(nic, newMAC, want.Network)
+		switch {
+		case nic == nil:
+			fresh := &types.VirtualVmxnet3{}
+			fresh.Key, fresh.UnitNumber = newNICKey-int32(i), new(units[0]) //nolint:gosec // at most maxNICs
+			units = units[1:]
+			changes = append(changes, addDevice(plugIn(fresh, want)))
+		case newMAC || !isOn(nic, want.network) || c.want.Newborn && !startsConnected(nic):
+			if newMAC {
+				stopReason = "an interface gets another MAC address only while it is off"
+			}
+			edited := copyNIC(nic)
+			if c.cloning {
+				// The image's own address must not be handed down.
+				edited.GetVirtualEthernetCard().AddressType = string(types.VirtualEthernetCardMacTypeGenerated)
+				edited.GetVirtualEthernetCard().MacAddress = ""
+			}
+			changes = append(changes, editDevice(plugIn(edited, want)))
+		}
+	}
+	if len(changes) > 0 {
+		c.edit(platform.AttrNetworks, stopReason, func(spec *types.VirtualMachineConfigSpec) { spec.DeviceChange = append(spec.DeviceChange, changes...) })
+	}
+	return nil
+}
+
+// freeNICUnits puts those after the last interface first, so that a new one comes last.
+func freeNICUnits(have []types.BaseVirtualEthernetCard) []int32 {
+	var after, gaps []int32
+	for unit := int32(firstNICUnit); unit < firstNICUnit+maxNICs; unit++ {
+		if slices.ContainsFunc(have, func(nic types.BaseVirtualEthernetCard) bool { return unitOf(nic) == unit }) {
+			gaps, after = append(gaps, after...), nil
+		} else {
+			after = append(after, unit)
+		}
+	}
+	return append(after, gaps...)
+}
+
+func startsConnected(nic types.BaseVirtualEthernetCard) bool {
+	connectable := nic.GetVirtualEthernetCard().Connectable
+	return connectable == nil || connectable.StartConnected
+}
+
+func asDevice(nic types.BaseVirtualEthernetCard) types.BaseVirtualDevice {
+	device, _ := nic.(types.BaseVirtualDevice)
+	return device
+}
+
+func copyNIC(nic types.BaseVirtualEthernetCard) types.BaseVirtualEthernetCard {
+	duplicate := reflect.New(reflect.TypeOf(nic).Elem())
+	duplicate.Elem().Set(reflect.ValueOf(nic).Elem())
+	card, _ := reflect.TypeAssert[types.BaseVirtualEthernetCard](duplicate)
+	return card
+}
+
+func plugIn(nic types.BaseVirtualEthernetCard, want wantedNIC) types.BaseVirtualDevice {
+	card := nic.GetVirtualEthernetCard()
+	card.Backing, card.ExternalId = want.backing, ""
+	card.Connectable = &types.VirtualDeviceConnectInfo{StartConnected: true, Connected: true, AllowGuestControl: true}
+	if want.MAC != nil {
+		card.AddressType, card.MacAddress = string(types.VirtualEthernetCardMacTypeManual), want.MAC.String()
+	}
+	return asDevice(nic)
+}

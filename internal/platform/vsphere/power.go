@@ -1,0 +1,48 @@
+package vsphere
+
+import (
+	"context"
+
+	"github.com/vmware/govmomi/vim25/methods"
+	"github.com/vmware/govmomi/vim25/types"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+)
+
+// SetPower implements platform.Driver.
+func (d *Driver) SetPower(ctx context.Context, server *platform.Server, action platform.PowerAction) error {
+	vm := vmOf(server)
+	switch action {
+	case platform.Start:
+		return runTask(ctx, d, methods.PowerOnVM_Task, &types.PowerOnVM_Task{This: vm.Self})
+	case platform.PowerOff:
+		return runTask(ctx, d, methods.PowerOffVM_Task, &types.PowerOffVM_Task{This: vm.Self})
+	case platform.Shutdown:
+		return d.shutDownGuest(ctx, vm)
+	default:
+		return platform.Errorf(platform.Unsupported, "vSphere does not deallocate servers").At(platform.AttrPower).Advise("Use \"stopped\".")
+	}
+}
+
+func (d *Driver) shutDownGuest(ctx context.Context, vm *virtualMachine) error {
+	_, err := methods.ShutdownGuest(ctx, d.session.vim, &types.ShutdownGuest{This: vm.Self})
+	switch {
+	case !isFault(err, &types.ToolsUnavailable{}):
+		return err
+	case vm.hasTools():
+		return platform.Errorf(platform.Busy, "VMware Tools is not running in the guest")
+	default:
+		return platform.Errorf(platform.Unsupported, "the guest has no VMware Tools to ask")
+	}
+}
+
+// DeleteServer implements platform.Driver. As a last guard, it refuses a
+// machine that shows a volume.
+func (d *Driver) DeleteServer(ctx context.Context, server *platform.Server) error {
+	for i := range server.Disks {
+		if disk := &server.Disks[i]; disk.VolumeID != "" {
+			return platform.Errorf(platform.WrongState, "%s is still attached", disk)
+		}
+	}
+	return runTask(ctx, d, methods.Destroy_Task, &types.Destroy_Task{This: vmOf(server).Self})
+}

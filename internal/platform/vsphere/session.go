@@ -1,0 +1,262 @@
+package vsphere
+
+import (
+	"context"
+	"net/http"
+	"reflect"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/vmware/govmomi/fault"
+	"github.com/vmware/govmomi/vim25"
+	"github.com/vmware/govmomi/vim25/methods"
+	"github.com/vmware/govmomi/vim25/soap"
+	"github.com/vmware/govmomi/vim25/types"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+)
+
+const (
+	// answerTimeout ends a call on a connection that has silently died. Slow
+	// work is done in tasks, so it does not limit any operation.
+	answerTimeout = 3 * time.Minute
+	// idleConnections lets a parallel run keep its connections.
+	idleConnections = 64
+)
+
+// session is one login, made on first use and made again when it expires.
+type session struct {
+	config Config
+	client *soap.Client
+	// vim sends calls to the main endpoint.
+	vim soap.RoundTripper
+	// nameOf names an object in an error.
+	nameOf func(moRef) string
+
+	// closed ends the work that outlives its callers.
+	closed   context.Context //nolint:containedctx // the lifetime of the session
+	shutDown context.CancelFunc
+
+	current atomic.Pointer[login]
+	// loggingIn guards the fields below.
+	loggingIn mutex
+	service   *types.ServiceContent
+	// refusal is a failure that another try cannot mend. Trying a password
+	// again could lock the account.
+	refusal error
+}
+
+type login struct {
+	content *types.ServiceContent
+	user    string
+}
+
+func newSession(config Config) (*session, error) {
+	address, err := endpoint(config.Server)
+	if err != nil {
+		return nil, err
+	}
+	if config.User == "" || config.Password == "" {
+		return nil, platform.Errorf(platform.Invalid, "the vCenter user or password is missing").At(attrUser).
+			Advise("Set `vsphere.user` and `vsphere.password`, or VSPHERE_USER and VSPHERE_PASSWORD.")
+	}
+	trust, err := config.tls()
+	if err != nil {
+		return nil, err
+	}
+	client := soap.NewClient(address, false)
+	client.Namespace, client.Version, client.UserAgent = "urn:"+vim25.Namespace, vim25.Version, config.UserAgent
+	transport := client.DefaultTransport()
+	// govmomi's own TLS dialer ignores the context.
+	transport.TLSClientConfig, transport.DialTLSContext = trust, nil
+	transport.MaxIdleConnsPerHost, transport.ResponseHeaderTimeout = idleConnections, answerTimeout
+	client.Transport = statusChecker{transport}
+
+	s := &session{config: config, client: client}
+	s.closed, s.shutDown = context.WithCancel(context.Background())
+	s.vim = authenticated{s, client}
+	return s, nil
+}
+
+// endpoint returns a client for another SOAP service under the same login.
+func (s *session) endpoint(path, namespace string) soap.RoundTripper {
+	client := s.client.NewServiceClient(path, namespace)
+	client.Cookie, client.Jar, client.Transport = s.client.SessionCookie, s.client.Jar, s.client.Transport
+	return authenticated{s, client}
+}
+
+// detached returns a context for work that serves several callers. It keeps
+// the values of ctx, and ends with the session.
+func (s *session) detached(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(s.closed, cancel)
+	return ctx, func() { stop(); cancel() }
+}
+
+func (s *session) content(ctx context.Context) (*types.ServiceContent, error) {
+	current, err := s.login(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return current.content, nil
+}
+
+// diskManager is for callers that have already read something, and so have logged in.
+func (s *session) diskManager() moRef { return *s.service.VStorageObjectManager }
+
+func (s *session) login(ctx context.Context) (*login, error) {
+	if current := s.current.Load(); current != nil {
+		return current, nil
+	}
+	if err := s.loggingIn.lock(ctx); err != nil {
+		return nil, err
+	}
+	defer s.loggingIn.unlock()
+	if current := s.current.Load(); current != nil || s.refusal != nil {
+		return current, s.refusal
+	}
+	current, err := s.logIn(ctx)
+	if platform.Is(err, platform.Unauthenticated) {
+		s.refusal = err
+	}
+	s.current.Store(current)
+	return current, err
+}
+
+func (s *session) logIn(ctx context.Context) (*login, error) {
+	if s.service == nil {
+		content, err := methods.GetServiceContent(ctx, s.client)
+		if err != nil {
+			return nil, s.classifyFirstContact(ctx, err)
+		}
+		if content.About.ApiType != "VirtualCenter" {
+			return nil, platform.Errorf(platform.Unauthenticated, "%s is an ESXi host, not a vCenter", s.client.URL().Host).
+				Advise("Set `vsphere.server` to the vCenter that manages it.")
+		}
+		s.service = &content
+	}
+	// A login that is cut short may still open a session, which nobody could close.
+	ctx, cancel := outlast(ctx, time.Second)
+	defer cancel()
+	reply, err := methods.Login(ctx, s.client, &types.Login{
+		This: *s.service.SessionManager, UserName: s.config.User, Password: s.config.Password, Locale: "en_US",
+	})
+	if fault.Is(err, &types.InvalidLogin{}) || fault.Is(err, &types.NoPermission{}) {
+		return nil, platform.Errorf(platform.Unauthenticated, "vCenter %s refused the login of %q", s.client.URL().Host, s.config.User).
+			Advise("Check the user name and password (`vsphere.user` and `vsphere.password`, or VSPHERE_USER and " +
+				"VSPHERE_PASSWORD), and that the account has a role in vCenter. It was tried only once.")
+	}
+	if err != nil {
+		return nil, s.classify(err)
+	}
+	return &login{content: s.service, user: reply.Returnval.UserName}, nil
+}
+
+// outlast returns a context that ends a little after ctx.
+func outlast(ctx context.Context, by time.Duration) (context.Context, context.CancelFunc) {
+	longer, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(by, cancel) })
+	return longer, func() { stop(); cancel() }
+}
+
+// withLogin makes a call, and once more after a new login if the old one has
+// expired. vCenter does nothing for a call without a login, so that is safe.
+func (s *session) withLogin(ctx context.Context, call func() error) error {
+	for retried := false; ; retried = true {
+		current, err := s.login(ctx)
+		if err != nil {
+			return err
+		}
+		if err = call(); err == nil {
+			return nil
+		}
+		if !loginExpired(err) || retried {
+			return s.classify(err)
+		}
+		s.current.CompareAndSwap(current, nil)
+	}
+}
+
+func loginExpired(err error) bool { return fault.Is(err, &types.NotAuthenticated{}) }
+
+// logoutTries lets a logout get past a passing failure within its short deadline.
+const logoutTries = 3
+
+func (s *session) close(ctx context.Context) error {
+	s.shutDown()
+	if err := s.loggingIn.lock(ctx); err != nil {
+		return err
+	}
+	defer s.loggingIn.unlock()
+	defer s.client.CloseIdleConnections()
+	s.refusal = platform.Errorf(platform.Unauthenticated, "the connection to vCenter is closed")
+	current := s.current.Swap(nil)
+	var err error
+	for try := 0; current != nil && try < logoutTries; try++ {
+		if _, err = methods.Logout(ctx, s.client, &types.Logout{This: *current.content.SessionManager}); err == nil || loginExpired(err) {
+			return nil
+		}
+		err = s.classify(err)
+	}
+	return err
+}
+
+// authenticated sends calls under the session's login, and classifies their failures.
+type authenticated struct {
+	session *session
+	client  *soap.Client
+}
+
+func (a authenticated) RoundTrip(ctx context.Context, request, reply soap.HasFault) error {
+	return a.session.withLogin(ctx, func() error {
+		reflect.ValueOf(reply).Elem().SetZero()
+		if err := a.client.RoundTrip(ctx, request, reply); err != nil {
+			return err
+		}
+		return hiddenExpiry(reply)
+	})
+}
+
+// hiddenExpiry finds an expired login in a property read, which reports it
+// for each property and not as a fault of the call.
+func hiddenExpiry(reply soap.HasFault) error {
+	read, ok := reply.(*methods.RetrievePropertiesExBody)
+	if !ok || read.Res == nil || read.Res.Returnval == nil {
+		return nil
+	}
+	for _, object := range read.Res.Returnval.Objects {
+		for _, missing := range object.MissingSet {
+			if _, expired := missing.Fault.Fault.(*types.NotAuthenticated); expired {
+				return soap.WrapVimFault(missing.Fault.Fault)
+			}
+		}
+	}
+	return nil
+}
+
+// statusChecker turns the answers of proxies and overloaded services into
+// errors that keep their status and hint, which govmomi would drop.
+type statusChecker struct{ next http.RoundTripper }
+
+type statusError struct {
+	status     int
+	retryAfter time.Duration
+}
+
+func (e *statusError) Error() string { return http.StatusText(e.status) }
+
+func (c statusChecker) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, err := c.next.RoundTrip(request)
+	if err != nil {
+		return nil, err
+	}
+	isSOAP := strings.Contains(request.Header.Get("Content-Type"), "xml")
+	carriesAnswer := response.StatusCode == http.StatusOK || response.StatusCode == http.StatusInternalServerError ||
+		!isSOAP && response.StatusCode < http.StatusInternalServerError && response.StatusCode != http.StatusTooManyRequests
+	if carriesAnswer {
+		return response, nil
+	}
+	_ = response.Body.Close()
+	return nil, &statusError{response.StatusCode, platform.ParseRetryAfter(response.Header.Get("Retry-After"))}
+}

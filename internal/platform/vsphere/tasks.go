@@ -1,0 +1,253 @@
+package vsphere
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/vmware/govmomi/vim25/methods"
+	"github.com/vmware/govmomi/vim25/soap"
+	"github.com/vmware/govmomi/vim25/types"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+)
+
+const (
+	// A task is asked about directly at first after taskPoll, and then ever
+	// less often. While a feed works, that is only a safeguard.
+	taskPoll, taskPollLimit = 20 * time.Millisecond, time.Second
+	taskSafeguard           = 10 * time.Second
+	feedWaitSeconds         = 20
+)
+
+// taskWatcher waits for all tasks of a run through one property collector. If
+// that fails, as when the login expires, it asks about them by reference.
+type taskWatcher struct {
+	session *session
+	polls   *batcher[moRef, *types.TaskInfo]
+	feeds   memo[struct{}, *taskFeed]
+
+	mu      sync.Mutex
+	waiters map[moRef]chan types.TaskInfo
+}
+
+// taskFeed is a list of tasks whose changes vCenter reports.
+type taskFeed struct {
+	collector, list moRef
+	additions       *batcher[moRef, struct{}]
+	broken          chan struct{}
+	breakOnce       sync.Once
+
+	// The watcher's mutex guards these.
+	pumping bool
+	version string
+	ended   []moRef
+}
+
+func newTaskWatcher(s *session) *taskWatcher {
+	w := &taskWatcher{session: s, waiters: map[moRef]chan types.TaskInfo{}}
+	w.polls = newBatcher(s, w.poll)
+	return w
+}
+
+func hasEnded(info *types.TaskInfo) bool {
+	return info.State == types.TaskInfoStateSuccess || info.State == types.TaskInfoStateError
+}
+
+// wait returns the result of a task. A failure to watch it is not the task's.
+func (w *taskWatcher) wait(ctx context.Context, ref moRef) (types.AnyType, error) {
+	ended := make(chan types.TaskInfo, 1)
+	w.mu.Lock()
+	w.waiters[ref] = ended
+	w.mu.Unlock()
+	defer func() {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		delete(w.waiters, ref)
+	}()
+
+	pause, broken := taskPoll, w.subscribe(ctx, ref)
+	for {
+		next := pause
+		if broken != nil {
+			next = taskSafeguard
+		}
+		select {
+		case info := <-ended:
+			return w.result(&info)
+		case <-ctx.Done():
+			return nil, platform.Errorf(platform.Failed, "vCenter's task %s was still running when the time was up or the run was interrupted", ref.Value).
+				Advise("It goes on there. Run again to take up its result, with more time under `timeouts` if it needs it.")
+		case <-broken:
+			broken = nil
+		case <-time.After(next):
+			pause = min(2*pause, taskPollLimit)
+		}
+		switch info, err := w.polls.get(ctx, ref); {
+		case platform.Is(err, platform.Unauthenticated):
+			return nil, err
+		case err != nil:
+			pause = max(pause, platform.AsError(err).RetryAfter)
+		case info == nil:
+			return nil, platform.Errorf(platform.Uncertain, "vCenter no longer knows its task %s", ref.Value)
+		case hasEnded(info):
+			return w.result(info)
+		}
+	}
+}
+
+func (w *taskWatcher) result(info *types.TaskInfo) (types.AnyType, error) {
+	if info.State == types.TaskInfoStateSuccess {
+		return info.Result, nil
+	}
+	if info.Error == nil || info.Error.Fault == nil {
+		return nil, platform.Errorf(platform.Failed, "vCenter's task %s failed without a reason", info.Key)
+	}
+	return nil, w.session.classifyLocalized(info.Error)
+}
+
+func (w *taskWatcher) watches(ref moRef) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.waiters[ref] != nil
+}
+
+func (w *taskWatcher) poll(ctx context.Context, refs []moRef) (map[moRef]outcome[*types.TaskInfo], error) {
+	specs := make([]types.ObjectSpec, len(refs))
+	for i, ref := range refs {
+		specs[i].Obj = ref
+	}
+	objects, err := w.session.retrieve(ctx, specs, propertiesOf("Task", "info"))
+	infos := map[moRef]outcome[*types.TaskInfo]{}
+	for _, object := range objects {
+		if info := property[types.TaskInfo](object, "info"); info.State != "" {
+			infos[object.Obj] = outcome[*types.TaskInfo]{value: &info}
+		}
+	}
+	return infos, err
+}
+
+// subscribe adds a task to the feed. It returns a channel that is closed if
+// the feed breaks, or nil if there is no feed.
+func (w *taskWatcher) subscribe(ctx context.Context, ref moRef) <-chan struct{} {
+	feed, err := w.feeds.get(ctx, struct{}{}, func() (*taskFeed, error) { return w.openFeed(ctx) })
+	if err != nil {
+		return nil
+	}
+	if _, err := feed.additions.get(ctx, ref); err != nil {
+		if isFault(err, &types.ManagedObjectNotFound{}) {
+			w.abandon(feed)
+		}
+		return nil
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if !feed.pumping {
+		feed.pumping = true
+		go w.pump(ctx, feed)
+	}
+	return feed.broken
+}
+
+func (w *taskWatcher) openFeed(ctx context.Context) (*taskFeed, error) {
+	content, err := w.session.content(ctx)
+	if err != nil {
+		return nil, err
+	}
+	collector, err := methods.CreatePropertyCollector(ctx, w.session.vim, &types.CreatePropertyCollector{This: content.PropertyCollector})
+	if err != nil {
+		return nil, err
+	}
+	list, err := methods.CreateListView(ctx, w.session.vim, &types.CreateListView{This: *content.ViewManager})
+	if err != nil {
+		return nil, err
+	}
+	_, err = methods.CreateFilter(ctx, w.session.vim, &types.CreateFilter{This: collector.Returnval, Spec: types.PropertyFilterSpec{
+		ObjectSet: []types.ObjectSpec{through(list.Returnval, "view")}, PropSet: []types.PropertySpec{propertiesOf("Task", "info")},
+	}})
+	feed := &taskFeed{collector: collector.Returnval, list: list.Returnval, broken: make(chan struct{})}
+	feed.additions = newBatcher(w.session, func(ctx context.Context, refs []moRef) (map[moRef]outcome[struct{}], error) {
+		w.mu.Lock()
+		ended := feed.ended
+		feed.ended = nil
+		w.mu.Unlock()
+		_, err := methods.ModifyListView(ctx, w.session.vim, &types.ModifyListView{This: feed.list, Add: refs, Remove: ended})
+		return nil, err
+	})
+	return feed, err
+}
+
+// abandon leaves a feed for the logout to remove.
+func (w *taskWatcher) abandon(feed *taskFeed) {
+	feed.breakOnce.Do(func() {
+		w.feeds.forget(struct{}{})
+		close(feed.broken)
+	})
+}
+
+// pump hands out results for as long as someone waits.
+func (w *taskWatcher) pump(ctx context.Context, feed *taskFeed) {
+	ctx, cancel := w.session.detached(ctx)
+	defer cancel()
+	for {
+		w.mu.Lock()
+		version := feed.version
+		if feed.pumping = len(w.waiters) > 0; !feed.pumping {
+			w.mu.Unlock()
+			return
+		}
+		w.mu.Unlock()
+		reply, err := methods.WaitForUpdatesEx(ctx, w.session.vim, &types.WaitForUpdatesEx{
+			This: feed.collector, Version: version, Options: &types.WaitOptions{MaxWaitSeconds: new(int32(feedWaitSeconds))},
+		})
+		if err != nil {
+			w.abandon(feed)
+			return
+		}
+		if reply.Returnval != nil {
+			w.deliver(feed, reply.Returnval)
+		}
+	}
+}
+
+func (w *taskWatcher) deliver(feed *taskFeed, updates *types.UpdateSet) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	feed.version = updates.Version
+	for _, filter := range updates.FilterSet {
+		for _, object := range filter.ObjectSet {
+			for _, change := range object.ChangeSet {
+				if info, ok := change.Val.(types.TaskInfo); ok && hasEnded(&info) && w.waiters[object.Obj] != nil {
+					w.waiters[object.Obj] <- info
+					delete(w.waiters, object.Obj)
+					feed.ended = append(feed.ended, object.Obj)
+				}
+			}
+		}
+	}
+}
+
+// taskReply is the shape of the answer to every method that starts a task.
+type taskReply interface {
+	~struct {
+		Returnval moRef `xml:"returnval" json:"returnval"`
+	}
+}
+
+// taskMethod is one of govmomi's generated functions for such a method.
+type taskMethod[Request any, Reply taskReply] func(context.Context, soap.RoundTripper, *Request) (*Reply, error)
+
+// taskResult starts a task and waits for what it makes.
+func taskResult[Request any, Reply taskReply](ctx context.Context, d *Driver, method taskMethod[Request, Reply], request *Request) (types.AnyType, error) {
+	reply, err := method(ctx, d.session.vim, request)
+	if err != nil {
+		return nil, err
+	}
+	return d.tasks.wait(ctx, types.Destroy_TaskResponse(*reply).Returnval)
+}
+
+// runTask starts a task and waits for its end.
+func runTask[Request any, Reply taskReply](ctx context.Context, d *Driver, method taskMethod[Request, Reply], request *Request) error {
+	_, err := taskResult(ctx, d, method, request)
+	return err
+}
