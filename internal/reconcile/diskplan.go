@@ -102,12 +102,17 @@ type diskPlanner struct {
 // planDisks returns detaches first, then attaches in order.
 func planDisks(server *platform.Server, requests []*diskRequest, moving func(string) bool) []diskStep {
 	p := &diskPlanner{server: server, moving: moving, slots: newSlotMap(server.Slots, server.Disks), freed: map[platform.LUN]bool{}}
+	for _, request := range requests {
+		if request.detach && !request.settled {
+			p.planDetach(request, requests)
+		}
+	}
 	var absent []*diskRequest
 	for _, request := range requests {
 		switch disk := server.Disk(request.VolumeID); {
-		case request.settled:
-		case request.detach:
-			p.planDetach(request, disk)
+		case request.settled, request.detach:
+		case p.planned(request):
+			// It is on its way out; the next turn sees where that leaves it.
 		case disk != nil:
 			p.planPresent(request, disk)
 		default:
@@ -139,10 +144,13 @@ func attachOrder(a, b *diskRequest) int {
 	}
 }
 
-func (p *diskPlanner) planDetach(request *diskRequest, disk *platform.Disk) {
-	keep := request.takenOver != nil && request.takenOver() ||
-		!request.listed && p.server.Marks.Lists(request.VolumeID)
-	if disk == nil || keep {
+func (p *diskPlanner) planDetach(request *diskRequest, all []*diskRequest) {
+	disk := p.server.Disk(request.VolumeID)
+	claims := func(other *diskRequest) bool {
+		return !other.detach && other.err == nil && platform.SameID(other.VolumeID, request.VolumeID) && other.fit(disk) != platform.NeedsReattaching
+	}
+	if disk == nil || !request.listed && p.server.Marks.Lists(request.VolumeID) ||
+		request.takenOver != nil && (request.takenOver() || slices.ContainsFunc(all, claims)) {
 		request.settle(nil, nil)
 		return
 	}

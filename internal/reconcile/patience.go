@@ -13,6 +13,10 @@ type writeLog struct {
 	last    string
 	repeats int
 	at      time.Time
+	// failure describes the object while it is failed. If it already was before
+	// the last write, that is no verdict on the write.
+	failure      string
+	failedBefore bool
 }
 
 func (e *Engine) newWriteLog() *writeLog { return &writeLog{settle: e.pace.Settle} }
@@ -22,6 +26,8 @@ func (e *Engine) newWriteLog() *writeLog { return &writeLog{settle: e.pace.Settl
 func (w *writeLog) write(change string, send func() error) (progress, error) {
 	if change != w.last {
 		w.repeats = 0
+	} else if w.failure != "" {
+		return finished, w.failed()
 	} else if time.Since(w.at) < w.settle {
 		return waitFor("the platform to show " + change), nil
 	} else if w.repeats > 0 {
@@ -34,22 +40,29 @@ func (w *writeLog) write(change string, send func() error) (progress, error) {
 	if change == w.last {
 		w.repeats++
 	}
-	w.last, w.at = change, time.Now()
+	w.last, w.at, w.failedBefore = change, time.Now(), w.failure != ""
 	return again, nil
 }
 
 // gate holds a loop while its object is in a transitional state, and ends it
 // if the object failed after a write of that loop.
 func (w *writeLog) gate(object string, status platform.Status, reason string) (result progress, open bool, err error) {
-	switch {
-	case status == platform.StatusBusy || status == platform.StatusDeleting:
+	w.failure = ""
+	switch status {
+	case platform.StatusBusy, platform.StatusDeleting:
 		return waitFor(object + ", which is " + describeStatus(status, reason)), false, nil
-	case status == platform.StatusFailed && w.last != "":
-		return finished, false, platform.Errorf(platform.Failed, "after %s, %s is %s", w.last, object, describeStatus(status, reason)).
-			Advise("Mend the cause on the platform, then apply again.")
+	case platform.StatusFailed:
+		w.failure = object + " is " + describeStatus(status, reason)
+		if w.last != "" && !w.failedBefore {
+			return finished, false, w.failed()
+		}
 	default:
-		return again, true, nil
 	}
+	return again, true, nil
+}
+
+func (w *writeLog) failed() error {
+	return platform.Errorf(platform.Failed, "after %s, %s", w.last, w.failure).Advise("Mend the cause on the platform, then apply again.")
 }
 
 func describeStatus(status platform.Status, reason string) string {

@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -107,6 +108,10 @@ func (r *serverRun) reach(ctx context.Context, goal ServerGoal) error {
 	})
 	if err != nil {
 		return err
+	}
+	if before.Marks.Restarting {
+		// An earlier run stopped it for a change, and did not get to start it.
+		goal.Power = cmp.Or(goal.Power, platform.Running)
 	}
 	if goal.Power.Off() {
 		if err := r.powerDown(ctx, goal.Power); err != nil {

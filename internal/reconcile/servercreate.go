@@ -43,7 +43,7 @@ func (e *Engine) CreateServer(ctx context.Context, goal ServerGoal) (*platform.S
 	adopted := !server.Marks.Unfinished
 	goal.Spec.Newborn = !adopted
 	goal.FormerVolumes = server.Marks.Listed
-	if !adopted || server.Marks.Restarting {
+	if !adopted {
 		goal.Power = cmp.Or(goal.Power, platform.Running)
 	}
 

@@ -22,9 +22,10 @@ type diskCatalog struct {
 	managers memo[struct{}, moRef]
 	// bulk gives nil for a disk that the catalog cannot tell about.
 	bulk    *batcher[string, *firstClassDisk]
+	skims   *batcher[diskAt, listing]
 	holders *batcher[diskAt, []moRef]
 	// indexed holds the datastores whose disks are all in names.
-	indexed memo[moRef, struct{}]
+	indexed memo[diskIndex, struct{}]
 
 	mu    sync.Mutex
 	seen  map[string]sighting
@@ -34,6 +35,13 @@ type diskCatalog struct {
 type diskAt struct {
 	id, path  string
 	datastore moRef
+}
+
+// diskIndex is a listing of a datastore. A settled one was made after the
+// stray tasks had ended, so it has their disks too.
+type diskIndex struct {
+	datastore moRef
+	settled   bool
 }
 
 type sighting struct {
@@ -47,6 +55,7 @@ func newDiskCatalog(d *Driver) *diskCatalog {
 		seen: map[string]sighting{}, names: map[string]map[string]bool{},
 	}
 	c.bulk, c.holders = newBatcher(d.session, c.retrieveMany), newBatcher(d.session, d.findHolders)
+	c.skims = newBatcher(d.session, c.skim)
 	return c
 }
 

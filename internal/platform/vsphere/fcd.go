@@ -66,20 +66,30 @@ func (d *Driver) Volume(ctx context.Context, ref platform.Ref, depth platform.De
 		return nil, diskNotFound(id)
 	}
 	hint := cmp.Or(d.disks.lastSeen(id), ref.Hint)
-	if depth == platform.Skim || hint == "" {
-		listed, err := d.disks.bulk.get(ctx, id)
-		if err != nil {
-			return nil, err
-		}
-		if listed != nil && depth == platform.Skim {
-			return d.volume(ctx, *listed)
-		}
-		if listed != nil {
-			hint = listed.datastore.Value
-		}
+	var (
+		listed listing
+		err    error
+	)
+	if depth == platform.Skim {
+		listed, err = d.disks.skims.get(ctx, diskAt{id: id, datastore: moRef{Type: kindDatastore, Value: hint}})
+	} else if hint == "" {
+		listed.disk, err = d.disks.bulk.get(ctx, id)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if listed.confirmed {
+		return d.volume(ctx, *listed.disk)
+	}
+	if listed.disk != nil {
+		hint = listed.disk.datastore.Value
 	}
 	disk, err := d.locateDisk(ctx, id, hint)
-	if err == nil && depth != platform.Locate {
+	switch {
+	case err != nil || depth == platform.Locate:
+	case depth == platform.Skim && listed.disk != nil:
+		disk.metadata = listed.disk.metadata
+	default:
 		disk.metadata, err = d.disks.metadata(ctx, disk)
 	}
 	if err != nil {

@@ -24,11 +24,7 @@ func (d *Driver) FindVolume(ctx context.Context, spec platform.VolumeSpec) (*pla
 		if storage.is(kindPod) && !datastore.storage().Accessible {
 			continue
 		}
-		err := d.checkStrays(ctx, datastore.ref, func(info *types.TaskInfo) bool { return taskIs(info, "createdisk", "clonevstorageobject") })
-		if err == nil {
-			err = d.indexDisks(ctx, datastore.ref)
-		}
-		if err != nil {
+		if err := d.indexDisks(ctx, diskIndex{datastore.ref, true}); err != nil {
 			return nil, err
 		}
 	}
@@ -43,8 +39,14 @@ func (d *Driver) FindVolume(ctx context.Context, spec platform.VolumeSpec) (*pla
 // indexDisks learns the name of every disk on a datastore, once in a run and
 // again after a create call without an answer. The catalog covers the disks
 // that others make later.
-func (d *Driver) indexDisks(ctx context.Context, datastore moRef) error {
-	_, err := d.disks.indexed.get(ctx, datastore, func() (struct{}, error) {
+func (d *Driver) indexDisks(ctx context.Context, index diskIndex) error {
+	datastore := index.datastore
+	_, err := d.disks.indexed.get(ctx, index, func() (struct{}, error) {
+		if index.settled {
+			if err := d.checkStrays(ctx, datastore, makesDisk); err != nil {
+				return struct{}{}, err
+			}
+		}
 		manager, err := d.storageManager(ctx)
 		if err != nil {
 			return struct{}{}, err
@@ -68,6 +70,8 @@ func (d *Driver) indexDisks(ctx context.Context, datastore moRef) error {
 	})
 	return err
 }
+
+func makesDisk(info *types.TaskInfo) bool { return taskIs(info, "createdisk", "clonevstorageobject") }
 
 func (d *Driver) learnNames(ctx context.Context, ids []string, datastore moRef) error {
 	catalogued, err := d.disks.retrieveMany(ctx, ids)
@@ -140,7 +144,7 @@ func (d *Driver) LookupVolume(ctx context.Context, text string) (*platform.Volum
 		// The catalog may not have heard of it yet.
 		for _, datastore := range inv.all(datastores) {
 			if datastore.is(kindDatastore) && datastore.storage().Accessible {
-				if err := d.indexDisks(ctx, datastore.ref); noAnswer(err) {
+				if err := d.indexDisks(ctx, diskIndex{datastore: datastore.ref}); noAnswer(err) {
 					return nil, err
 				}
 			}
@@ -189,12 +193,22 @@ func (d *Driver) Holders(ctx context.Context, volume *platform.Volume) ([]*platf
 }
 
 func (d *Driver) findHolders(ctx context.Context, disks []diskAt) (map[diskAt]outcome[[]moRef], error) {
+	holders, answered, err := d.associations(ctx, disks)
+	if answered || err != nil {
+		return holders, err
+	}
+	return d.scanForHolders(ctx, disks)
+}
+
+// associations asks the datastores about many disks in one call. A disk that
+// is not where it is said to be has an error of its own.
+func (d *Driver) associations(ctx context.Context, disks []diskAt) (holders map[diskAt]outcome[[]moRef], answered bool, err error) {
 	manager, err := d.storageManager(ctx)
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
-	holders := map[diskAt]outcome[[]moRef]{}
-	answered, err := d.optional(ctx, "RetrieveVStorageObjectAssociations", func() error {
+	holders = map[diskAt]outcome[[]moRef]{}
+	answered, err = d.optional(ctx, "RetrieveVStorageObjectAssociations", func() error {
 		request := &types.RetrieveVStorageObjectAssociations{This: manager}
 		for _, disk := range disks {
 			request.Ids = append(request.Ids, types.RetrieveVStorageObjSpec{Id: types.ID{Id: disk.id}, Datastore: disk.datastore})
@@ -219,10 +233,7 @@ func (d *Driver) findHolders(ctx context.Context, disks []diskAt) (map[diskAt]ou
 		}
 		return nil
 	})
-	if answered || err != nil {
-		return holders, err
-	}
-	return d.scanForHolders(ctx, disks)
+	return holders, answered, err
 }
 
 // scanForHolders reads the devices of every machine.

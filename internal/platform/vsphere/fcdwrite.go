@@ -76,7 +76,7 @@ func (d *Driver) CreateVolume(ctx context.Context, spec platform.VolumeSpec, mar
 	}
 	if err != nil {
 		d.strays.suspect(datastore.ref, err)
-		d.disks.indexed.forget(datastore.ref)
+		d.disks.indexed.forget(diskIndex{datastore.ref, true})
 		return platform.Ref{}, err
 	}
 	disk := newFirstClassDisk(&object)

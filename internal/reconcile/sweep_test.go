@@ -1,0 +1,54 @@
+package reconcile_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/berth/terraform-provider-berth/internal/platform/platformtest"
+	"github.com/berth/terraform-provider-berth/internal/platform/platformtest/vcentertest"
+	"github.com/berth/terraform-provider-berth/internal/sim/sweep"
+	"github.com/berth/terraform-provider-berth/internal/sim/vcenter"
+)
+
+// The catalog never catches up, so no look may rest on it.
+func TestFaultSweepOnVSphere(t *testing.T) {
+	sweep.Run(t, func(t *testing.T) platformtest.Harness {
+		return vcentertest.New(t, vcenter.Options{CatalogLag: time.Hour})
+	})
+}
+
+func TestMainJob(t *testing.T) {
+	for name, options := range map[string]vcenter.Options{
+		"instant": {},
+		"slow":    {TaskDuration: 5 * time.Millisecond, GuestBoot: 20 * time.Millisecond, GuestShutdown: 20 * time.Millisecond},
+		"stock":   {Stock: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			h := vcentertest.New(t, options)
+			w, before := sweep.NewWorkspace(h), len(h.Census().Servers)
+			for _, config := range sweep.MainJob(h) {
+				if err := w.Apply(t.Context(), config); err != nil {
+					t.Fatal(err)
+				}
+				census := h.Census()
+				if len(census.Servers) != before+min(len(config.Image), 1) {
+					t.Fatalf("servers: %+v", census.Servers)
+				}
+				census.Servers = only(census.Servers, func(s platformtest.SeenServer) bool { return s.Name == sweep.ServerName })
+				w.CheckConverged(t, census, config)
+			}
+			if open := h.Sim.Sessions(); open != 0 {
+				t.Errorf("%d logins are left open", open)
+			}
+		})
+	}
+}
+
+func only[T any](items []T, keep func(T) bool) (kept []T) {
+	for _, item := range items {
+		if keep(item) {
+			kept = append(kept, item)
+		}
+	}
+	return kept
+}

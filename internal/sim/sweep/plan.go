@@ -1,0 +1,180 @@
+package sweep
+
+import (
+	"context"
+	"slices"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/reconcile"
+)
+
+// drift is what a refresh found to differ from the configuration.
+type drift struct {
+	volumes map[string]bool
+	server  bool
+}
+
+func (w *Workspace) refresh(ctx context.Context, engine *reconcile.Engine, config Config) (drift, error) {
+	state, found := &w.State, drift{volumes: map[string]bool{}}
+	for _, name := range names(state.volumes) {
+		_, differences, err := engine.ReadVolume(ctx, state.volumes[name].ref, w.volumeSpec(config, name))
+		if platform.Is(err, platform.NotFound) {
+			delete(state.volumes, name)
+		} else if err != nil {
+			return found, err
+		}
+		found.volumes[name] = len(differences) > 0
+	}
+	for _, name := range names(state.attachments) {
+		attachment := state.attachments[name]
+		if _, _, err := engine.ReadAttachment(ctx, attachment.server, attachment.volumeID); platform.Is(err, platform.NotFound) {
+			delete(state.attachments, name)
+		} else if err != nil {
+			return found, err
+		}
+	}
+	if w.ServerID() == "" {
+		return found, nil
+	}
+	server, err := engine.ReadServer(ctx, state.server.ref, state.listed)
+	if platform.Is(err, platform.NotFound) {
+		state.server, state.listed = entry{}, nil
+		return found, nil
+	}
+	if err != nil {
+		return found, err
+	}
+	goal := w.goal(config)
+	differences, err := engine.CompareServer(ctx, server, goal.Spec)
+	attached := slices.DeleteFunc(slices.Clone(state.listed), func(id string) bool { return server.Disk(id) == nil })
+	found.server = len(differences) > 0 || !slices.Equal(attached, reconcile.VolumeIDs(goal.Volumes))
+	return found, err
+}
+
+// plan orders steps as Terraform does: deletions first, dependents before what they depend on.
+func (w *Workspace) plan(ctx context.Context, config Config) ([]step, error) {
+	var found drift
+	err := w.withEngine(ctx, func(engine *reconcile.Engine) (err error) {
+		ctx, operation := reconcile.Begin(ctx, stepTimeout)
+		defer operation.End()
+		found, err = w.refresh(ctx, engine, config)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	state := &w.State
+	keepsServer := w.ServerID() != "" && !state.server.tainted && state.image == config.Image
+	keepsVolume := func(name string) bool {
+		return w.VolumeID(name) != "" && !state.volumes[name].tainted && config.Volumes[name] > 0
+	}
+	keepsAttachment := func(name string) bool {
+		_, stored := state.attachments[name]
+		return stored && keepsServer && keepsVolume(name) && slices.Contains(config.Attached, name)
+	}
+
+	var steps []step
+	for _, name := range names(state.attachments) {
+		if !keepsAttachment(name) {
+			steps = append(steps, w.detach(name))
+		}
+	}
+	if w.ServerID() != "" && !keepsServer {
+		steps = append(steps, w.deleteServer())
+	}
+	for _, name := range names(state.volumes) {
+		if !keepsVolume(name) {
+			steps = append(steps, w.deleteVolume(name))
+		}
+	}
+	for _, name := range names(config.Volumes) {
+		if !keepsVolume(name) {
+			steps = append(steps, w.createVolume(config, name))
+		} else if found.volumes[name] {
+			steps = append(steps, w.updateVolume(config, name))
+		}
+	}
+	if config.Image != "" && !keepsServer {
+		steps = append(steps, w.createServer(config))
+	} else if keepsServer && found.server {
+		steps = append(steps, w.updateServer(config))
+	}
+	for _, name := range config.Attached {
+		if !keepsAttachment(name) {
+			steps = append(steps, w.attach(name))
+		}
+	}
+	return steps, nil
+}
+
+func ifDone(err error, save func()) (func(), error) {
+	if err != nil {
+		return nil, err
+	}
+	return save, nil
+}
+
+func (w *Workspace) createVolume(config Config, name string) step {
+	return step{"create volume " + name, func(ctx context.Context, e *reconcile.Engine) (func(), error) {
+		volume, err := e.CreateVolume(ctx, w.volumeSpec(config, name))
+		if volume == nil {
+			return nil, err
+		}
+		return func() { w.State.volumes[name] = entry{volume.Ref, err != nil} }, err
+	}}
+}
+
+func (w *Workspace) updateVolume(config Config, name string) step {
+	return step{"update volume " + name, func(ctx context.Context, e *reconcile.Engine) (func(), error) {
+		_, err := e.UpdateVolume(ctx, w.State.volumes[name].ref, w.volumeSpec(config, name))
+		return nil, err
+	}}
+}
+
+func (w *Workspace) deleteVolume(name string) step {
+	return step{"delete volume " + name, func(ctx context.Context, e *reconcile.Engine) (func(), error) {
+		return ifDone(e.DeleteVolume(ctx, w.State.volumes[name].ref), func() { delete(w.State.volumes, name) })
+	}}
+}
+
+func (w *Workspace) createServer(config Config) step {
+	return step{"create server", func(ctx context.Context, e *reconcile.Engine) (func(), error) {
+		goal := w.goal(config)
+		server, err := e.CreateServer(ctx, goal)
+		if server == nil {
+			return nil, err
+		}
+		return func() {
+			w.State.server, w.State.image, w.State.listed = entry{server.Ref, err != nil}, config.Image, reconcile.VolumeIDs(goal.Volumes)
+		}, err
+	}}
+}
+
+func (w *Workspace) updateServer(config Config) step {
+	return step{"update server", func(ctx context.Context, e *reconcile.Engine) (func(), error) {
+		goal := w.goal(config)
+		_, err := e.UpdateServer(ctx, w.State.server.ref, goal)
+		return ifDone(err, func() { w.State.listed = reconcile.VolumeIDs(goal.Volumes) })
+	}}
+}
+
+func (w *Workspace) deleteServer() step {
+	return step{"delete server", func(ctx context.Context, e *reconcile.Engine) (func(), error) {
+		return ifDone(e.DeleteServer(ctx, w.State.server.ref), func() { w.State.server, w.State.listed = entry{}, nil })
+	}}
+}
+
+func (w *Workspace) attach(name string) step {
+	return step{"attach " + name, func(ctx context.Context, e *reconcile.Engine) (func(), error) {
+		made := attachmentEntry{w.State.server.ref, w.VolumeID(name)}
+		_, err := e.Attach(ctx, made.server, w.attachment(made.volumeID))
+		return ifDone(err, func() { w.State.attachments[name] = made })
+	}}
+}
+
+func (w *Workspace) detach(name string) step {
+	return step{"detach " + name, func(ctx context.Context, e *reconcile.Engine) (func(), error) {
+		stored := w.State.attachments[name]
+		return ifDone(e.Detach(ctx, stored.server, w.attachment(stored.volumeID)), func() { delete(w.State.attachments, name) })
+	}}
+}
