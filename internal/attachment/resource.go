@@ -1,0 +1,143 @@
+package attachment
+
+import (
+	"context"
+	"strings"
+
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/reconcile"
+	"github.com/berth/terraform-provider-berth/internal/tfkit"
+)
+
+// Resource is berth_volume_attachment.
+type Resource struct{ tfkit.Resource }
+
+var (
+	_ resource.ResourceWithConfigure   = (*Resource)(nil)
+	_ resource.ResourceWithModifyPlan  = (*Resource)(nil)
+	_ resource.ResourceWithImportState = (*Resource)(nil)
+)
+
+// NewResource returns the resource for the given platforms.
+func NewResource(platforms []tfkit.Platform) resource.Resource {
+	return &Resource{tfkit.Resource{Type: "volume_attachment", Platforms: platforms}}
+}
+
+// Create implements resource.Resource.
+func (r *Resource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
+	diags := &resp.Diagnostics
+	m := tfkit.Load[model](ctx, req.Plan.Schema.Type(), req.Plan.Raw)
+	ctx, end := tfkit.BeginWrite(ctx, m.Timeouts.Create, diags)
+	defer end()
+	// The scope is learned first: once the disk is attached, nothing may fail.
+	scope, err := r.Client.Scope(ctx)
+	if tfkit.Fail(diags, "create "+m.String(), err) {
+		return
+	}
+	disk, err := r.Client.Attach(ctx, platform.Ref{ID: m.ServerID.ValueString()}, m.want(r.Client))
+	if tfkit.Fail(diags, "create "+m.String(), err) {
+		return
+	}
+	if m.resolve(disk); disk.DevicePath == "" {
+		diags.AddWarning("No device path known", "The guest cannot see disk UUIDs, so `device_path` is null for "+m.String()+
+			". Switch them on for the server while it is stopped.")
+	}
+	memory := tfkit.Memory{Scope: scope}
+	m.settleAt(&memory)
+	memory.Save(ctx, resp.Private, diags)
+	tfkit.Store(ctx, m, &resp.State.Raw, diags)
+}
+
+// Read implements resource.Resource.
+func (r *Resource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
+	if r.Client == nil {
+		return
+	}
+	diags := &resp.Diagnostics
+	m, memory := tfkit.Load[model](ctx, req.State.Schema.Type(), req.State.Raw), tfkit.Recall(ctx, req.Private, diags)
+	ctx, end := tfkit.BeginRead(ctx, m.Timeouts, diags)
+	defer end()
+	server, disk, err := r.Client.ReadAttachment(ctx, memory.Ref(m.ServerID.ValueString()), m.VolumeID.ValueString())
+	if err != nil {
+		if r.Client.FailRefresh(ctx, diags, m.String(), err) {
+			resp.State.RemoveResource(ctx)
+		}
+		return
+	}
+	m.refresh(r.Client, server, disk)
+	if memory.Scope, memory.Hint = server.Ref.Scope, server.Ref.Hint; memory.Homes == nil {
+		m.settleAt(&memory)
+	}
+	memory.Save(ctx, resp.Private, diags)
+	tfkit.Store(ctx, m, &resp.State.Raw, diags)
+}
+
+// Update puts back a disk that was moved by hand, and adjusts options where
+// the platform can. Other changes are only recorded.
+func (r *Resource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
+	diags := &resp.Diagnostics
+	m, prior := tfkit.Load[model](ctx, req.Plan.Schema.Type(), req.Plan.Raw), tfkit.Load[model](ctx, req.State.Schema.Type(), req.State.Raw)
+	memory := tfkit.Recall(ctx, req.Private, diags)
+	ctx, end := tfkit.BeginWrite(ctx, m.Timeouts.Update, diags)
+	defer end()
+	if r.touchesPlatform(m, prior) {
+		want := m.want(r.Client)
+		want.Relocate = true
+		disk, err := r.Client.Attach(ctx, memory.Ref(m.ServerID.ValueString()), want)
+		if tfkit.Fail(diags, "update "+m.String(), err) {
+			return
+		}
+		m.resolve(disk)
+	}
+	m.settleAt(&memory)
+	memory.Save(ctx, resp.Private, diags)
+	tfkit.Store(ctx, m, &resp.State.Raw, diags)
+}
+
+// Delete implements resource.Resource.
+func (r *Resource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
+	diags := &resp.Diagnostics
+	m, memory := tfkit.Load[model](ctx, req.State.Schema.Type(), req.State.Raw), tfkit.Recall(ctx, req.Private, diags)
+	ctx, end := tfkit.BeginWrite(ctx, m.Timeouts.Delete, diags)
+	defer end()
+	tfkit.Fail(diags, "delete "+m.String(), r.Client.Detach(ctx, memory.Ref(m.ServerID.ValueString()), m.want(r.Client)))
+}
+
+// ImportState takes SERVER,VOLUME, each as its own import would.
+func (r *Resource) ImportState(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse) {
+	diags := &resp.Diagnostics
+	if !r.Client.Require(diags) {
+		return
+	}
+	m := tfkit.Blank[model](resp.State.Schema.Type())
+	ctx, end := tfkit.BeginRead(ctx, m.Timeouts, diags)
+	defer end()
+	server, disk, err := r.lookup(ctx, req.ID)
+	if tfkit.Fail(diags, "import the attachment "+req.ID, err) {
+		return
+	}
+	m.ServerID, m.VolumeID = types.StringValue(server.Ref.ID), types.StringValue(disk.VolumeID)
+	m.ID, m.DetachMode, m.TakeOver = types.StringUnknown(), tfkit.Text(reconcile.DetachLive), types.BoolValue(false)
+	m.resolve(disk)
+	m.refresh(r.Client, server, disk)
+	tfkit.Store(ctx, m, &resp.State.Raw, diags)
+}
+
+func (r *Resource) lookup(ctx context.Context, id string) (*platform.Server, *platform.Disk, error) {
+	comma := strings.LastIndex(id, ",")
+	if comma <= 0 || comma == len(id)-1 {
+		return nil, nil, platform.Errorf(platform.Invalid, "the id does not name a server and a volume").Advise("Write it as SERVER_ID,VOLUME_ID.")
+	}
+	server, err := r.Client.LookupServer(ctx, strings.TrimSpace(id[:comma]))
+	if err != nil {
+		return nil, nil, err
+	}
+	volume, err := r.Client.LookupVolume(ctx, strings.TrimSpace(id[comma+1:]))
+	if err != nil {
+		return nil, nil, err
+	}
+	return r.Client.ReadAttachment(ctx, server.Ref, volume.Ref.ID)
+}

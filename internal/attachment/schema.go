@@ -1,0 +1,45 @@
+// Package attachment is the resource berth_volume_attachment.
+package attachment
+
+import (
+	"context"
+
+	"github.com/hashicorp/terraform-plugin-framework-validators/int64validator"
+	"github.com/hashicorp/terraform-plugin-framework-validators/stringvalidator"
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema/stringdefault"
+	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/reconcile"
+	"github.com/berth/terraform-provider-berth/internal/tfkit"
+)
+
+// Schema implements resource.Resource.
+func (r *Resource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
+	resp.Schema.MarkdownDescription = "Attaches a volume that a running guest can gain and lose. Terraform creates an attachment after its " +
+		"server has booted, and deletes it while the server still runs. For a disk that must be there from the first boot to the " +
+		"last shutdown, use the server's `volumes`."
+	resp.Schema.Attributes = tfkit.WithParts(map[string]schema.Attribute{
+		"server_id": schema.StringAttribute{Required: true, Validators: tfkit.NotBlank(), MarkdownDescription: "The server's id. A change replaces the attachment."},
+		"volume_id": schema.StringAttribute{Required: true, Validators: tfkit.NotBlank(), MarkdownDescription: "The volume's id. A change replaces the attachment."},
+		"lun": schema.Int64Attribute{
+			Optional: true, Computed: true, Validators: []validator.Int64{int64validator.AtLeast(0)},
+			MarkdownDescription: "The data slot, counted from 0. Default: the lowest free one. A change replaces the attachment.",
+		},
+		"detach_mode": schema.StringAttribute{
+			Optional: true, Computed: true, Default: stringdefault.StaticString(string(reconcile.DetachLive)),
+			Validators: []validator.String{stringvalidator.OneOf(string(reconcile.DetachLive), string(reconcile.DetachRestart), string(reconcile.DetachStop))},
+			MarkdownDescription: "What happens to a running server at the detach: `live` (the default) leaves it running, `restart` stops it " +
+				"gracefully and starts it again, and `stop` leaves it stopped. Changed in place; it counts once it has been applied.",
+		},
+		"take_over": tfkit.Flag(false, tfkit.TakeOverDescription),
+		"timeouts":  tfkit.Timeouts(ctx),
+
+		"id":          tfkit.Output("`SERVER_ID,VOLUME_ID`."),
+		"status":      tfkit.Output("The status of the server: " + tfkit.StatusDescription),
+		"address":     tfkit.Output("The slot as the platform writes it, such as `scsi1:0`."),
+		"device_path": tfkit.Output("Where a Linux guest shows the disk, under `/dev/disk/by-id`. Null where the guest cannot see disk UUIDs."),
+	}, r.Platforms, func(p tfkit.Platform) *tfkit.Part[platform.DiskOptions, *platform.Disk] { return p.Disk })
+}

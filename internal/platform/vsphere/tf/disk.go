@@ -1,0 +1,65 @@
+package tf
+
+import (
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/platform/vsphere"
+	"github.com/berth/terraform-provider-berth/internal/tfkit"
+)
+
+type diskModel struct {
+	tfkit.Record
+	Independent types.Bool `tfsdk:"independent"`
+	MultiWriter types.Bool `tfsdk:"multi_writer"`
+}
+
+func diskPart() *tfkit.Part[platform.DiskOptions, *platform.Disk] {
+	return &tfkit.Part[platform.DiskOptions, *platform.Disk]{
+		Attribute: schema.SingleNestedAttribute{
+			Optional: true, MarkdownDescription: "Settings on vSphere. A change detaches the volume and attaches it again.",
+			Attributes: map[string]schema.Attribute{
+				"independent": schema.BoolAttribute{
+					Optional: true,
+					MarkdownDescription: "Keeps the volume out of the server's snapshots, so that a revert does not roll it back, and backups " +
+						"made from them do not hold it. Default: the value of `multi_writer`.",
+				},
+				"multi_writer": schema.BoolAttribute{
+					Optional: true,
+					MarkdownDescription: "Lets several servers have the volume, if each sets this. It takes software that is built to share a disk, " +
+						"and on VMFS an `eager_zeroed` volume. Default `false`.",
+				},
+			},
+		},
+		Options: diskOptions,
+		Refresh: func(prior types.Object, disk *platform.Disk, _ []platform.Difference) types.Object {
+			return describeDisk(prior, disk)
+		},
+		Import: describeDisk,
+	}
+}
+
+func diskOptions(config, _ types.Object) platform.DiskOptions {
+	m := tfkit.Decode[diskModel](config)
+	options := vsphere.DiskOptions{Independent: m.Independent.ValueBool(), MultiWriter: m.MultiWriter.ValueBool()}
+	if m.Independent.IsNull() {
+		options.Independent = options.MultiWriter
+	}
+	return options
+}
+
+func describeDisk(prior types.Object, disk *platform.Disk) types.Object {
+	if diskOptions(prior, prior).Fit(disk.Options) == platform.Fits {
+		return prior
+	}
+	m := tfkit.Decode[diskModel](prior)
+	have, _ := disk.Options.(vsphere.DiskOptions)
+	if have.MultiWriter || !m.MultiWriter.IsNull() {
+		m.MultiWriter = types.BoolValue(have.MultiWriter)
+	}
+	if have.Independent != have.MultiWriter || !m.Independent.IsNull() {
+		m.Independent = types.BoolValue(have.Independent)
+	}
+	return tfkit.Encode(m)
+}

@@ -1,0 +1,76 @@
+// Package tf is the vSphere driver's part of the Terraform schemas.
+package tf
+
+import (
+	"strings"
+
+	"github.com/hashicorp/terraform-plugin-framework/provider/schema"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/platform/vsphere"
+	"github.com/berth/terraform-provider-berth/internal/tfkit"
+)
+
+// Platform describes vSphere to the provider.
+func Platform() tfkit.Platform {
+	return tfkit.Platform{
+		Name: "vsphere", Provider: providerAttribute(), Connect: connect,
+		Server: serverPart(), Volume: volumePart(), Disk: diskPart(),
+	}
+}
+
+type providerModel struct {
+	tfkit.Record
+	Server             types.String `tfsdk:"server"`
+	User               types.String `tfsdk:"user"`
+	Password           types.String `tfsdk:"password"`
+	AllowUnverifiedSSL types.Bool   `tfsdk:"allow_unverified_ssl"`
+	CAFile             types.String `tfsdk:"ca_file"`
+	Thumbprint         types.String `tfsdk:"thumbprint"`
+	Datacenter         types.String `tfsdk:"datacenter"`
+}
+
+func providerAttribute() schema.SingleNestedAttribute {
+	text := func(description string) schema.StringAttribute {
+		return schema.StringAttribute{Optional: true, MarkdownDescription: description}
+	}
+	return schema.SingleNestedAttribute{
+		Optional:            true,
+		MarkdownDescription: "A vCenter, 7.0 Update 3 or later. `vsphere = {}` takes everything from the environment.",
+		Attributes: map[string]schema.Attribute{
+			"server":   text("Host name, address or URL, with an optional port. Default: `VSPHERE_SERVER`."),
+			"user":     text("`user@domain` or `DOMAIN\\user`. Default: `VSPHERE_USER`."),
+			"password": schema.StringAttribute{Optional: true, Sensitive: true, MarkdownDescription: "Default: `VSPHERE_PASSWORD`."},
+			"allow_unverified_ssl": schema.BoolAttribute{
+				Optional: true, MarkdownDescription: "Accepts any certificate, unless there is a `thumbprint`. Default: `VSPHERE_ALLOW_UNVERIFIED_SSL`, else `false`.",
+			},
+			"ca_file":    text("A PEM or DER file with the CA certificates to trust in place of the system's. Default: `VSPHERE_CA_FILE`."),
+			"thumbprint": text("The SHA-256 or SHA-1 digest of vCenter's certificate. No other certificate is then accepted. Default: `VSPHERE_THUMBPRINT`."),
+			"datacenter": text("Name or path of the datacenter in which names are looked up. Needed if there are several. Default: `VSPHERE_DATACENTER`."),
+		},
+	}
+}
+
+func connect(object types.Object, env tfkit.Environment) (platform.Driver, error) {
+	m := tfkit.Decode[providerModel](object)
+	unverified, err := env.Flag(m.AllowUnverifiedSSL, "VSPHERE_ALLOW_UNVERIFIED_SSL")
+	if err != nil {
+		return nil, err
+	}
+	driver, err := vsphere.New(vsphere.Config{
+		Server:             env.Text(m.Server, "VSPHERE_SERVER"),
+		User:               strings.TrimSpace(env.Text(m.User, "VSPHERE_USER")),
+		Password:           env.Text(m.Password, "VSPHERE_PASSWORD"),
+		AllowUnverifiedSSL: unverified,
+		CAFile:             env.Text(m.CAFile, "VSPHERE_CA_FILE"),
+		Thumbprint:         env.Text(m.Thumbprint, "VSPHERE_THUMBPRINT"),
+		Datacenter:         env.Text(m.Datacenter, "VSPHERE_DATACENTER"),
+		UserAgent:          env.UserAgent,
+		Logger:             env.Logger,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return driver, nil
+}

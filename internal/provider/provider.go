@@ -1,0 +1,162 @@
+// Package provider is the provider's schema and wiring, and the one place that
+// lists the platforms.
+package provider
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"strings"
+	"sync"
+
+	"github.com/hashicorp/terraform-plugin-framework/datasource"
+	"github.com/hashicorp/terraform-plugin-framework/provider"
+	"github.com/hashicorp/terraform-plugin-framework/provider/schema"
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"github.com/berth/terraform-provider-berth/internal/attachment"
+	"github.com/berth/terraform-provider-berth/internal/platform"
+	vspheretf "github.com/berth/terraform-provider-berth/internal/platform/vsphere/tf"
+	"github.com/berth/terraform-provider-berth/internal/reconcile"
+	"github.com/berth/terraform-provider-berth/internal/server"
+	"github.com/berth/terraform-provider-berth/internal/tfkit"
+	"github.com/berth/terraform-provider-berth/internal/volume"
+)
+
+// Settings are what the provider takes from its program.
+type Settings struct {
+	Version string
+	// Getenv is os.Getenv if nil.
+	Getenv func(string) string
+	Pace   reconcile.Pace
+}
+
+// Provider implements provider.Provider.
+type Provider struct {
+	settings  Settings
+	platforms []tfkit.Platform
+
+	mu      sync.Mutex
+	engines []*reconcile.Engine
+}
+
+// New returns a provider. Close it when the plugin server has returned.
+func New(settings Settings) *Provider {
+	if settings.Getenv == nil {
+		settings.Getenv = os.Getenv
+	}
+	return &Provider{settings: settings, platforms: []tfkit.Platform{vspheretf.Platform()}}
+}
+
+// Close logs out of every platform that was logged in to.
+func (p *Provider) Close(ctx context.Context) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	var err error
+	for _, engine := range p.engines {
+		err = errors.Join(err, engine.Close(ctx))
+	}
+	p.engines = nil
+	return err
+}
+
+// Metadata implements provider.Provider.
+func (p *Provider) Metadata(_ context.Context, _ provider.MetadataRequest, resp *provider.MetadataResponse) {
+	resp.TypeName, resp.Version = "berth", p.settings.Version
+}
+
+type model struct {
+	tfkit.Record
+	Paused         types.Bool  `tfsdk:"paused"`
+	MaxDisruptions types.Int64 `tfsdk:"max_concurrent_disruptions"`
+}
+
+// Schema implements provider.Provider.
+func (p *Provider) Schema(_ context.Context, _ provider.SchemaRequest, resp *provider.SchemaResponse) {
+	resp.Schema = schema.Schema{
+		MarkdownDescription: "Manages servers and the volumes that outlive them. Configure exactly one platform; aliases give several.",
+		Attributes: map[string]schema.Attribute{
+			"paused": schema.BoolAttribute{
+				Optional: true,
+				MarkdownDescription: "Makes every planned write an error, and keeps missing objects in the state, as during a restore. " +
+					"Default: `BERTH_PAUSED`, else `false`.",
+			},
+			"max_concurrent_disruptions": schema.Int64Attribute{
+				Optional: true, Validators: tfkit.Between(1, 1<<16),
+				MarkdownDescription: "How many servers are restarted at a time. Time in this line does not count against a timeout. Default `1`.",
+			},
+		},
+	}
+	for _, each := range p.platforms {
+		resp.Schema.Attributes[each.Name] = each.Provider
+	}
+}
+
+// Configure implements provider.Provider. It connects to nothing.
+func (p *Provider) Configure(ctx context.Context, req provider.ConfigureRequest, resp *provider.ConfigureResponse) {
+	if !req.Config.Raw.IsFullyKnown() {
+		// An unknown value must not fall back to a variable, which may name another platform.
+		resp.ResourceData, resp.DataSourceData = nil, nil
+		return
+	}
+	client, err := p.newClient(tfkit.Load[model](ctx, req.Config.Schema.Type(), req.Config.Raw))
+	if !tfkit.Fail(&resp.Diagnostics, "configure the provider", err) {
+		resp.ResourceData, resp.DataSourceData = client, client
+	}
+}
+
+func (p *Provider) newClient(config model) (*tfkit.Client, error) {
+	chosen, err := p.choose(config)
+	if err != nil {
+		return nil, err
+	}
+	env := tfkit.Environment{Getenv: p.settings.Getenv, UserAgent: "terraform-provider-berth/" + p.settings.Version, Logger: slog.New(terraformLog{})}
+	paused, pausedErr := env.Flag(config.Paused, "BERTH_PAUSED")
+	// No argument, on purpose: it must not stay switched on in a configuration.
+	adopt, adoptErr := env.Flag(types.BoolNull(), "BERTH_ADOPT_ORPHANS")
+	driver, err := chosen.Connect(config.Object(chosen.Name), env)
+	if err := errors.Join(pausedErr, adoptErr, err); err != nil {
+		return nil, err
+	}
+	engine := reconcile.New(driver, reconcile.Config{
+		Pace: p.settings.Pace, Paused: paused, AdoptOrphans: adopt, MaxDisruptions: int(config.MaxDisruptions.ValueInt64()), Logger: env.Logger,
+	})
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.engines = append(p.engines, engine)
+	return tfkit.NewClient(engine, chosen), nil
+}
+
+func (p *Provider) choose(config model) (tfkit.Platform, error) {
+	var (
+		configured []tfkit.Platform
+		examples   []string
+	)
+	for _, each := range p.platforms {
+		examples = append(examples, "`"+each.Name+" = {}`")
+		if !config.Object(each.Name).IsNull() {
+			configured = append(configured, each)
+		}
+	}
+	if len(configured) != 1 {
+		return tfkit.Platform{}, platform.Errorf(platform.Invalid, "exactly one platform must be configured, and %d are", len(configured)).
+			Advise("Put %s into the provider block. Use aliases for several.", strings.Join(examples, " or "))
+	}
+	return configured[0], nil
+}
+
+// Resources implements provider.Provider.
+func (p *Provider) Resources(context.Context) []func() resource.Resource {
+	return []func() resource.Resource{
+		func() resource.Resource { return server.NewResource(p.platforms) },
+		func() resource.Resource { return volume.NewResource(p.platforms) },
+		func() resource.Resource { return attachment.NewResource(p.platforms) },
+	}
+}
+
+// DataSources implements provider.Provider.
+func (p *Provider) DataSources(context.Context) []func() datasource.DataSource {
+	return []func() datasource.DataSource{server.NewDataSource, volume.NewDataSource}
+}

@@ -1,0 +1,172 @@
+package server
+
+import (
+	"fmt"
+
+	"github.com/hashicorp/terraform-plugin-framework-timeouts/resource/timeouts"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/reconcile"
+	"github.com/berth/terraform-provider-berth/internal/tfkit"
+)
+
+type model struct {
+	tfkit.Record
+	ID                 types.String   `tfsdk:"id"`
+	Name               types.String   `tfsdk:"name"`
+	Image              types.String   `tfsdk:"image"`
+	CPUs               types.Int64    `tfsdk:"cpus"`
+	MemoryMiB          types.Int64    `tfsdk:"memory_mib"`
+	BootDiskGiB        types.Int64    `tfsdk:"boot_disk_gib"`
+	Networks           types.List     `tfsdk:"networks"`
+	DNSServers         types.List     `tfsdk:"dns_servers"`
+	DNSSearch          types.List     `tfsdk:"dns_search"`
+	UserData           types.String   `tfsdk:"user_data"`
+	UserDataBase64     types.String   `tfsdk:"user_data_base64"`
+	UserDataWO         types.String   `tfsdk:"user_data_wo"`
+	UserDataWOVersion  types.Int64    `tfsdk:"user_data_wo_version"`
+	Volumes            types.List     `tfsdk:"volumes"`
+	PowerState         types.String   `tfsdk:"power_state"`
+	AllowRestart       types.Bool     `tfsdk:"allow_restart"`
+	WaitForIP          types.Bool     `tfsdk:"wait_for_ip"`
+	Labels             types.Map      `tfsdk:"labels"`
+	Description        types.String   `tfsdk:"description"`
+	DeletionProtection types.Bool     `tfsdk:"deletion_protection"`
+	Timeouts           timeouts.Value `tfsdk:"timeouts"`
+	Status             types.String   `tfsdk:"status"`
+	IPAddress          types.String   `tfsdk:"ip_address"`
+	IPAddresses        types.List     `tfsdk:"ip_addresses"`
+	Host               types.String   `tfsdk:"host"`
+	ProviderID         types.String   `tfsdk:"provider_id"`
+	AttachedVolumes    types.Map      `tfsdk:"attached_volumes"`
+}
+
+// onlyRecorded are the arguments whose change in place writes nothing to the platform.
+var onlyRecorded = []string{
+	"image", "dns_servers", "dns_search", "user_data", "user_data_base64", "user_data_wo", "user_data_wo_version",
+	"allow_restart", "wait_for_ip", "deletion_protection", "timeouts",
+}
+
+func (m model) String() string {
+	if m.Name.IsUnknown() {
+		return "the server"
+	}
+	return fmt.Sprintf("server %q", m.Name.ValueString())
+}
+
+func (m model) power() platform.PowerState { return platform.PowerState(m.PowerState.ValueString()) }
+
+// spec treats unknown values as unset. A zero prior stands for none.
+func (m model) spec(client *tfkit.Client, prior model) platform.ServerSpec {
+	spec := platform.ServerSpec{
+		Name: m.Name.ValueString(), Image: m.Image.ValueString(),
+		CPUs: int(m.CPUs.ValueInt64()), MemoryMiB: m.MemoryMiB.ValueInt64(), BootDiskGiB: m.BootDiskGiB.ValueInt64(),
+		Networks: m.networks(client), DNSSearch: tfkit.Strings(m.DNSSearch), UserData: m.userData(),
+		Metadata: tfkit.Metadata(m.Labels, prior.Labels, m.Description, prior.Description),
+		Options:  client.Server.Options(m.Record, prior.Record),
+	}
+	for _, text := range tfkit.Strings(m.DNSServers) {
+		if address, err := parseAddress(text); err == nil {
+			spec.DNSServers = append(spec.DNSServers, address)
+		}
+	}
+	return spec
+}
+
+// goal takes what is wanted from the configuration, where an argument that is
+// left out is null, and the defaults from the plan.
+func goal(client *tfkit.Client, config, plan, prior model) reconcile.ServerGoal {
+	return reconcile.ServerGoal{
+		Spec: config.spec(client, prior), Power: config.power(),
+		AllowRestart: plan.AllowRestart.ValueBool(), WaitForIP: plan.WaitForIP.ValueBool(),
+		Volumes: config.volumes(client), FormerVolumes: prior.volumeIDs(),
+	}
+}
+
+func bootDiskGiB(server *platform.Server) types.Int64 {
+	if boot := server.BootDisk(); boot != nil {
+		return tfkit.Count(boot.SizeBytes / platform.GiB)
+	}
+	return types.Int64Null()
+}
+
+func addresses(server *platform.Server) (first types.String, all types.List) {
+	texts := make([]string, len(server.Addresses))
+	for i, address := range server.Addresses {
+		texts[i] = address.String()
+	}
+	if len(texts) > 0 {
+		first = types.StringValue(texts[0])
+	}
+	return first, tfkit.StringList(texts)
+}
+
+// resolve fills in what the plan left unknown.
+func (m *model) resolve(client *tfkit.Client, server *platform.Server) {
+	first, all := addresses(server)
+	tfkit.Resolve(&m.ID, types.StringValue(server.Ref.ID))
+	tfkit.Resolve(&m.CPUs, tfkit.Count(server.CPUs))
+	tfkit.Resolve(&m.MemoryMiB, tfkit.Count(server.MemoryMiB))
+	tfkit.Resolve(&m.BootDiskGiB, bootDiskGiB(server))
+	tfkit.Resolve(&m.Networks, observedNetworks(client, m.Networks, server))
+	tfkit.Resolve(&m.PowerState, tfkit.Text(server.Power))
+	tfkit.Resolve(&m.Status, tfkit.Text(server.Status))
+	tfkit.Resolve(&m.IPAddress, first)
+	tfkit.Resolve(&m.IPAddresses, all)
+	tfkit.Resolve(&m.Host, tfkit.Text(server.Host))
+	tfkit.Resolve(&m.ProviderID, tfkit.Text(server.ProviderID))
+	m.resolveVolumes(server)
+}
+
+// refresh keeps the user's spelling of all that does not differ.
+func (m *model) refresh(client *tfkit.Client, server *platform.Server, differences []platform.Difference) {
+	differs := func(attribute platform.Attribute) bool { return platform.Differs(differences, attribute) }
+	if differs(platform.AttrName) {
+		m.Name = types.StringValue(server.Name)
+	}
+	if differs(platform.AttrCPUs) || m.CPUs.IsNull() {
+		m.CPUs = tfkit.Count(server.CPUs)
+	}
+	if differs(platform.AttrMemory) || m.MemoryMiB.IsNull() {
+		m.MemoryMiB = tfkit.Count(server.MemoryMiB)
+	}
+	if differs(platform.AttrBootDisk) || m.BootDiskGiB.IsNull() {
+		m.BootDiskGiB = bootDiskGiB(server)
+	}
+	if differs(platform.AttrNetworks) || m.Networks.IsNull() {
+		m.Networks = observedNetworks(client, m.Networks, server)
+	}
+	if differs(platform.AttrDescription) {
+		m.Description = tfkit.Text(server.Description)
+	}
+	m.Labels = tfkit.RefreshMap(m.Labels, server.Labels)
+	m.PowerState, m.Status = tfkit.Text(server.Power), tfkit.Text(server.Status)
+	m.Host, m.ProviderID = tfkit.Text(server.Host), tfkit.Text(server.ProviderID)
+	m.IPAddress, m.IPAddresses = addresses(server)
+	m.refreshVolumes(client, server)
+	client.Server.Refresh(&m.Record, server, differences)
+}
+
+// describe fills a blank model for an import. Labels and descriptions of a
+// server that Berth did not make are other people's until they are declared.
+func (m *model) describe(client *tfkit.Client, server *platform.Server) {
+	m.ID, m.Name, m.Image = types.StringValue(server.Ref.ID), types.StringValue(server.Name), tfkit.Text(server.Marks.Image)
+	m.AllowRestart, m.WaitForIP, m.DeletionProtection = types.BoolValue(false), types.BoolValue(true), types.BoolValue(false)
+	if server.Marks.Fingerprint != "" {
+		if m.Description = tfkit.Text(server.Description); len(server.Labels) > 0 {
+			m.Labels = tfkit.MapValue(server.Labels)
+		}
+	}
+	var listed []volumeEntry
+	for _, id := range server.Marks.Listed {
+		if server.Disk(id) != nil {
+			entry := tfkit.BlankElement[volumeEntry](m.Volumes)
+			entry.VolumeID = types.StringValue(id)
+			listed = append(listed, entry)
+		}
+	}
+	m.Volumes = tfkit.EncodeList(m.Volumes, listed)
+	client.Server.Import(&m.Record, server)
+	m.refresh(client, server, nil)
+}

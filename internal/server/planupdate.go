@@ -1,0 +1,181 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/reconcile"
+	"github.com/berth/terraform-provider-berth/internal/tfkit"
+)
+
+// planUpdate completes the plan, and returns the attributes that force a
+// replacement. A plan without a change costs no request.
+func (p *planner) planUpdate(ctx context.Context) []platform.Attribute {
+	p.keepKnown()
+	replaced := p.creationChanges()
+	imageChanged := !p.prior.Image.IsNull() && !p.plan.Image.Equal(p.prior.Image)
+	if len(replaced) > 0 || !imageChanged && tfkit.Same(p.plan, p.prior, onlyRecorded...) {
+		return p.withImage(replaced, imageChanged)
+	}
+	if p.client == nil {
+		p.forgetRuntime(true, true)
+		return p.withImage(nil, imageChanged)
+	}
+
+	action := "update " + p.prior.String()
+	server, err := p.client.ReadServer(ctx, p.ref(), slices.Concat(p.config.volumeIDs(), p.prior.volumeIDs()))
+	if tfkit.Fail(p.diags, action, err) {
+		return nil
+	}
+	if imageChanged && !p.sameImage(ctx, server) {
+		return p.withImage(nil, true)
+	}
+	if tfkit.Same(p.plan, p.prior, onlyRecorded...) {
+		return nil
+	}
+	differences, err := p.client.CompareServer(ctx, server, p.config.spec(p.client, p.prior))
+	if tfkit.Fail(p.diags, action, err) {
+		return nil
+	}
+	for _, difference := range differences {
+		if difference.Needs == platform.Rebuild {
+			replaced = append(replaced, difference.Attribute)
+		}
+	}
+	if len(replaced) == 0 && !tfkit.Fail(p.diags, action, p.client.CheckServerWritable(server)) {
+		p.checkVolumes(action, server)
+		p.planCorrections(action, differences)
+	}
+	return replaced
+}
+
+func (p *planner) withImage(replaced []platform.Attribute, imageChanged bool) []platform.Attribute {
+	if imageChanged {
+		return append(replaced, platform.AttrImage)
+	}
+	return replaced
+}
+
+// keepKnown starts from a plan in which nothing is unknown but what the
+// configuration makes so.
+func (p *planner) keepKnown() {
+	plan, config, prior := &p.plan, p.config, p.prior
+	plan.ID, plan.ProviderID, plan.Status, plan.Host = prior.ID, prior.ProviderID, prior.Status, prior.Host
+	plan.IPAddress, plan.IPAddresses = prior.IPAddress, prior.IPAddresses
+	tfkit.Inherit(&plan.Image, config.Image, prior.Image)
+	tfkit.Inherit(&plan.CPUs, config.CPUs, prior.CPUs)
+	tfkit.Inherit(&plan.MemoryMiB, config.MemoryMiB, prior.MemoryMiB)
+	tfkit.Inherit(&plan.BootDiskGiB, config.BootDiskGiB, prior.BootDiskGiB)
+	tfkit.Inherit(&plan.Networks, config.Networks, prior.Networks)
+	tfkit.Inherit(&plan.PowerState, config.PowerState, prior.PowerState)
+	if p.memory.Restarting && config.PowerState.IsNull() {
+		plan.PowerState = tfkit.Text(platform.Running)
+		p.diags.AddWarning("A restart was cut short", fmt.Sprintf("An earlier run stopped the %s for a change, and did not start it again. This one will.", prior))
+	}
+	if !userDataChanged(config, prior) {
+		// Terraform accepts the prior value for one that only differs in form.
+		if tfkit.IsSet(config.UserData) && tfkit.IsSet(prior.UserData) {
+			plan.UserData = prior.UserData
+		}
+		if tfkit.IsSet(config.UserDataBase64) && tfkit.IsSet(prior.UserDataBase64) {
+			plan.UserDataBase64 = prior.UserDataBase64
+		}
+	}
+	plan.planVolumes(prior, p.memory)
+}
+
+// creationChanges are changes of what only a new server takes. What an
+// imported one was made from is unknown, so the first value is only recorded.
+func (p *planner) creationChanges() []platform.Attribute {
+	var changed []platform.Attribute
+	if userDataChanged(p.config, p.prior) && (p.prior.declaresUserData() || !p.memory.Imported) {
+		changed = append(changed, platform.AttrUserData, "user_data_base64", "user_data_wo_version")
+	}
+	if slices.ContainsFunc(tfkit.DecodeList[networkEntry](p.config.Networks), func(e networkEntry) bool { return tfkit.Known(e.Network) && !e.staticKnown() }) {
+		changed = append(changed, platform.AttrNetworks)
+	}
+	if p.client != nil {
+		changed = append(changed, p.client.Server.Replaces(p.config.Record, p.prior.Record, p.memory.Imported)...)
+	}
+	return changed
+}
+
+// sameImage reports whether the image is only written in another way.
+func (p *planner) sameImage(ctx context.Context, server *platform.Server) bool {
+	if server.Marks.ImageID == "" || !p.canPreview() {
+		return false
+	}
+	// If this fails, so does the plan of the replacement, and that tells why.
+	preview, err := p.client.PreviewServer(ctx, p.config.spec(p.client, model{}))
+	return err == nil && preview.ImageID == server.Marks.ImageID
+}
+
+// planCorrections refuses or announces a restart. It goes by the power state
+// in the prior state, so that the plan made again at apply agrees with this one.
+func (p *planner) planCorrections(action string, differences []platform.Difference) {
+	staysOn := !p.prior.power().Off() && !p.plan.power().Off()
+	restarts := false
+	for _, difference := range differences {
+		switch {
+		case difference.Needs == platform.Impossible:
+			p.client.FailPlan(p.diags, action, difference.Err())
+		case difference.Needs != platform.Stop || !staysOn:
+		case tfkit.IsSet(p.plan.AllowRestart) && !p.plan.AllowRestart.ValueBool():
+			tfkit.Fail(p.diags, action, reconcile.RestartRefused(difference))
+		default:
+			restarts = true
+			p.diags.AddAttributeWarning(tfkit.Path(difference.Attribute), "A server will be restarted", fmt.Sprintf(
+				"Changing `%s` needs a restart: %s. The %s will be stopped gracefully and started again.", difference.Attribute, difference.Reason, p.prior))
+		}
+	}
+	config := p.config
+	unsure := !tfkit.Known(config.CPUs, config.MemoryMiB, config.BootDiskGiB, config.Networks, p.client.Server.Object(config.Record))
+	cycles := unsure || restarts || !p.plan.PowerState.Equal(p.prior.PowerState)
+	moves := platform.Differs(differences, platform.Attribute(p.client.Server.Path().String()))
+	p.forgetRuntime(cycles || platform.Differs(differences, platform.AttrNetworks), cycles || moves)
+}
+
+func (p *planner) forgetRuntime(addresses, host bool) {
+	if addresses {
+		p.plan.IPAddress, p.plan.IPAddresses = types.StringUnknown(), types.ListUnknown(types.StringType)
+	}
+	if host {
+		p.plan.Host = types.StringUnknown()
+	}
+	if p.prior.Status.ValueString() != string(platform.StatusReady) {
+		p.plan.Status = types.StringUnknown()
+	}
+}
+
+// checkVolumes tells of every disk that a running guest will lose, if only for a moment.
+func (p *planner) checkVolumes(action string, server *platform.Server) {
+	if p.config.Volumes.IsUnknown() {
+		return
+	}
+	listed := p.config.volumes(p.client)
+	steer(listed, p.plan, p.prior, p.memory)
+	for i, want := range listed {
+		disk := server.Disk(want.VolumeID)
+		switch {
+		case disk == nil && server.Slots.Refusal != nil && p.client.Server.Object(p.config.Record).Equal(p.client.Server.Object(p.prior.Record)):
+			tfkit.Fail(p.diags, action, server.Slots.Refusal.At(platform.AttrVolumes))
+			return
+		case disk == nil:
+		case want.LUN != platform.NoLUN && want.LUN != disk.LUN, want.Options != nil && want.Options.Fit(disk.Options) == platform.NeedsReattaching:
+			if !tfkit.Fail(p.diags, action, p.client.CheckDetachable(server, want.VolumeID)) {
+				p.diags.AddAttributeWarning(tfkit.Path(platform.AttrVolumes).AtListIndex(i), "A volume will be detached and attached again", fmt.Sprintf(
+					"Volume %s is at %s of the %s, on another LUN or with other options than it should have. Unmount it first, or declare it as it is.",
+					want.VolumeID, disk.Address, p.prior))
+			}
+		}
+	}
+	for _, id := range p.prior.volumeIDs() {
+		if !(platform.Marks{Listed: p.config.volumeIDs()}).Lists(id) && len(p.config.volumeIDs()) == len(listed) {
+			tfkit.Fail(p.diags, action, p.client.CheckDetachable(server, id))
+		}
+	}
+}

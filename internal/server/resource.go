@@ -1,0 +1,158 @@
+package server
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/tfkit"
+)
+
+// Resource is berth_server.
+type Resource struct{ tfkit.Resource }
+
+var (
+	_ resource.ResourceWithConfigure      = (*Resource)(nil)
+	_ resource.ResourceWithValidateConfig = (*Resource)(nil)
+	_ resource.ResourceWithModifyPlan     = (*Resource)(nil)
+	_ resource.ResourceWithImportState    = (*Resource)(nil)
+)
+
+// NewResource returns the resource for the given platforms.
+func NewResource(platforms []tfkit.Platform) resource.Resource {
+	return &Resource{tfkit.Resource{Type: "server", Platforms: platforms}}
+}
+
+// ValidateConfig implements resource.ResourceWithValidateConfig.
+func (r *Resource) ValidateConfig(ctx context.Context, req resource.ValidateConfigRequest, resp *resource.ValidateConfigResponse) {
+	config := tfkit.Load[model](ctx, req.Config.Schema.Type(), req.Config.Raw)
+	validateNetworks(config.Networks, &resp.Diagnostics)
+	validateVolumes(config.entries(), &resp.Diagnostics)
+}
+
+// Create implements resource.Resource.
+func (r *Resource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
+	diags, objectType := &resp.Diagnostics, req.Plan.Schema.Type()
+	m, config := tfkit.Load[model](ctx, objectType, req.Plan.Raw), tfkit.Load[model](ctx, objectType, req.Config.Raw)
+	ctx, end := tfkit.BeginWrite(ctx, m.Timeouts.Create, diags)
+	defer end()
+	server, err := r.Client.CreateServer(ctx, goal(r.Client, config, m, model{}))
+	if tfkit.Fail(diags, "create "+m.String(), err); server == nil {
+		return
+	}
+	if m.resolve(r.Client, server); err != nil {
+		// It is stored as tainted, and must not resist being replaced.
+		m.DeletionProtection = types.BoolValue(false)
+		m.refreshVolumes(r.Client, server)
+	}
+	memory := tfkit.Memory{Homes: m.homes(), Protected: m.DeletionProtection.ValueBool()}
+	memory.Saw(server.Ref)
+	memory.Save(ctx, resp.Private, diags)
+	tfkit.Store(ctx, m, &resp.State.Raw, diags)
+}
+
+// Read implements resource.Resource.
+func (r *Resource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
+	if r.Client == nil {
+		return
+	}
+	diags := &resp.Diagnostics
+	m, memory := tfkit.Load[model](ctx, req.State.Schema.Type(), req.State.Raw), tfkit.Recall(ctx, req.Private, diags)
+	ctx, end := tfkit.BeginRead(ctx, m.Timeouts, diags)
+	defer end()
+	server, err := r.Client.ReadServer(ctx, memory.Ref(m.ID.ValueString()), m.volumeIDs())
+	if err != nil {
+		if r.Client.FailRefresh(ctx, diags, m.String(), err) {
+			resp.State.RemoveResource(ctx)
+			tfkit.Memory{}.Save(ctx, resp.Private, diags)
+		}
+		return
+	}
+	if tfkit.Fail(diags, "refresh "+m.String(), r.refresh(ctx, &m, &memory, server)) {
+		return
+	}
+	tfkit.WarnIfFailed(diags, m.String(), server.Status, server.Reason)
+	memory.Save(ctx, resp.Private, diags)
+	tfkit.Store(ctx, m, &resp.State.Raw, diags)
+}
+
+// refresh compares a server with its state, and puts in what differs.
+func (r *Resource) refresh(ctx context.Context, m *model, memory *tfkit.Memory, server *platform.Server) error {
+	differences, err := r.Client.CompareServer(ctx, server, m.spec(r.Client, model{}))
+	if err != nil {
+		return err
+	}
+	m.refresh(r.Client, server, differences)
+	memory.Saw(server.Ref)
+	memory.Restarting = server.Marks.Restarting && server.Power.Off()
+	return nil
+}
+
+// Update implements resource.Resource.
+func (r *Resource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
+	diags, objectType := &resp.Diagnostics, req.Plan.Schema.Type()
+	m, config := tfkit.Load[model](ctx, objectType, req.Plan.Raw), tfkit.Load[model](ctx, objectType, req.Config.Raw)
+	prior, memory := tfkit.Load[model](ctx, objectType, req.State.Raw), tfkit.Recall(ctx, req.Private, diags)
+	if !tfkit.Same(m, prior, onlyRecorded...) {
+		wanted := goal(r.Client, config, m, prior)
+		steer(wanted.Volumes, m, prior, memory)
+		if m.power() != prior.power() {
+			wanted.Power = m.power()
+		}
+		writeCtx, end := tfkit.BeginWrite(ctx, m.Timeouts.Update, diags)
+		server, err := r.Client.UpdateServer(writeCtx, memory.Ref(m.ID.ValueString()), wanted)
+		end()
+		if tfkit.Fail(diags, "update "+m.String(), err) {
+			// The state shows how far it got.
+			readCtx, end := tfkit.BeginRead(ctx, prior.Timeouts, diags)
+			defer end()
+			if prior.Volumes = prior.withNewcomers(m); server != nil && r.refresh(readCtx, &prior, &memory, server) == nil {
+				memory.Save(ctx, resp.Private, diags)
+				tfkit.Store(ctx, prior, &resp.State.Raw, diags)
+			}
+			return
+		}
+		m.resolve(r.Client, server)
+		memory.Saw(server.Ref)
+		memory.Homes, memory.Restarting = m.homes(), false
+	}
+	memory.Protected = m.DeletionProtection.ValueBool()
+	memory.Save(ctx, resp.Private, diags)
+	tfkit.Store(ctx, m, &resp.State.Raw, diags)
+}
+
+// Delete implements resource.Resource.
+func (r *Resource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
+	diags := &resp.Diagnostics
+	m, memory := tfkit.Load[model](ctx, req.State.Schema.Type(), req.State.Raw), tfkit.Recall(ctx, req.Private, diags)
+	if m.DeletionProtection.ValueBool() {
+		tfkit.Fail(diags, "delete "+m.String(), tfkit.Protected())
+		return
+	}
+	ctx, end := tfkit.BeginWrite(ctx, m.Timeouts.Delete, diags)
+	defer end()
+	tfkit.Fail(diags, "delete "+m.String(), r.Client.DeleteServer(ctx, memory.Ref(m.ID.ValueString())))
+}
+
+// ImportState takes whatever finds one server on the platform.
+func (r *Resource) ImportState(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse) {
+	diags := &resp.Diagnostics
+	if !r.Client.Require(diags) {
+		return
+	}
+	m := tfkit.Blank[model](resp.State.Schema.Type())
+	ctx, end := tfkit.BeginRead(ctx, m.Timeouts, diags)
+	defer end()
+	server, err := r.Client.LookupServer(ctx, req.ID)
+	if tfkit.Fail(diags, fmt.Sprintf("import server %q", req.ID), err) {
+		return
+	}
+	m.describe(r.Client, server)
+	memory := tfkit.Memory{Homes: m.homes(), Imported: server.MayHaveUserData || server.Marks.Fingerprint == ""}
+	memory.Saw(server.Ref)
+	memory.Save(ctx, resp.Private, diags)
+	tfkit.Store(ctx, m, &resp.State.Raw, diags)
+}

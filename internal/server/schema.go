@@ -1,0 +1,138 @@
+// Package server is the resource and the data source berth_server.
+package server
+
+import (
+	"context"
+
+	"github.com/hashicorp/terraform-plugin-framework-validators/int64validator"
+	"github.com/hashicorp/terraform-plugin-framework-validators/listvalidator"
+	"github.com/hashicorp/terraform-plugin-framework-validators/stringvalidator"
+	"github.com/hashicorp/terraform-plugin-framework/path"
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/tfkit"
+)
+
+const (
+	maxCPUs, maxMemoryMiB, maxDiskGiB = 1 << 12, 1 << 26, 1 << 20
+
+	ipAddressDescription   = "The first of `ip_addresses`, or null."
+	ipAddressesDescription = "The addresses of the server's own interfaces, IPv4 first, without link-local ones."
+	hostDescription        = "The host that it runs on, where the platform tells."
+	providerIDDescription  = "What Kubernetes calls this machine in a node's `spec.providerID`."
+)
+
+// Schema implements resource.Resource.
+func (r *Resource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
+	size := func(most int64, description string) schema.Int64Attribute {
+		return schema.Int64Attribute{Optional: true, Computed: true, Validators: tfkit.Between(1, most), MarkdownDescription: description}
+	}
+	resp.Schema.MarkdownDescription = "A virtual machine. Deleting or replacing it deletes only the disks that it was made with."
+	resp.Schema.Attributes = tfkit.WithParts(map[string]schema.Attribute{
+		"name": schema.StringAttribute{Required: true, Validators: tfkit.NotBlank(), MarkdownDescription: "Unique in its place, such as its folder. Changed in place."},
+		"image": schema.StringAttribute{
+			Optional: true, Computed: true, Validators: tfkit.NotBlank(),
+			MarkdownDescription: "Needed to create. On vSphere, a template's name, path or UUID. Another image replaces the server; " +
+				"what later happens to the image itself is never a difference.",
+		},
+		"cpus":          size(maxCPUs, "Default: the image's. Changed in place, with a restart unless the CPUs can be hot-added."),
+		"memory_mib":    size(maxMemoryMiB, "Default: the image's. Changed in place, with a restart unless the memory can be hot-added."),
+		"boot_disk_gib": size(maxDiskGiB, "The least size of the boot disk. Default: the image's. Grows in place, and never shrinks."),
+		"networks":      r.networksAttribute(),
+		"dns_servers": schema.ListAttribute{
+			Optional: true, ElementType: types.StringType, Validators: []validator.List{listvalidator.ValueStringsAre(tfkit.Parses(parseAddress)...)},
+			MarkdownDescription: "Name servers for the first boot. A later change is only recorded.",
+		},
+		"dns_search": schema.ListAttribute{
+			Optional: true, ElementType: types.StringType, MarkdownDescription: "Search domains for the first boot. A later change is only recorded.",
+		},
+		"user_data": schema.StringAttribute{
+			Optional: true, Sensitive: true,
+			Validators:          []validator.String{stringvalidator.ConflictsWith(path.MatchRoot("user_data_base64"), path.MatchRoot("user_data_wo"))},
+			MarkdownDescription: "A cloud-init or Ignition document for the first boot. A change replaces the server, unless it is of line endings alone.",
+		},
+		"user_data_base64": schema.StringAttribute{
+			Optional: true, Sensitive: true, Validators: append(tfkit.Parses(decodeBase64), stringvalidator.ConflictsWith(path.MatchRoot("user_data_wo"))),
+			MarkdownDescription: "`user_data` in base64, for compressed or binary content. A change of the content replaces the server.",
+		},
+		"user_data_wo": schema.StringAttribute{
+			Optional: true, Sensitive: true, WriteOnly: true,
+			Validators:          []validator.String{stringvalidator.AlsoRequires(path.MatchRoot("user_data_wo_version"))},
+			MarkdownDescription: "`user_data` that reaches neither plan nor state. A change does nothing until `user_data_wo_version` changes.",
+		},
+		"user_data_wo_version": schema.Int64Attribute{
+			Optional: true, Validators: []validator.Int64{int64validator.AlsoRequires(path.MatchRoot("user_data_wo"))},
+			MarkdownDescription: "Change it to replace the server with the present `user_data_wo`.",
+		},
+		"volumes": r.volumesAttribute(),
+		"power_state": schema.StringAttribute{
+			Optional: true, Computed: true,
+			Validators: []validator.String{stringvalidator.OneOf(string(platform.Running), string(platform.Stopped), string(platform.Deallocated))},
+			MarkdownDescription: "`running`, `stopped`, or on a cloud `deallocated`. Left out, the server is started at creation, and then the " +
+				"state is only reported. Changed in place: a guest gets three minutes to shut down before its power is cut.",
+		},
+		"allow_restart":       tfkit.Flag(false, "Lets a change that needs it stop the server gracefully and start it again. Otherwise such a change is a plan error."),
+		"wait_for_ip":         tfkit.Flag(true, "Waits after each start until the guest reports an address."),
+		"labels":              tfkit.Labels(),
+		"description":         tfkit.Description(),
+		"deletion_protection": tfkit.DeletionProtection(),
+		"timeouts":            tfkit.Timeouts(ctx),
+
+		"id":           tfkit.Output("The server's id; on vSphere, its instance UUID."),
+		"status":       tfkit.Output(tfkit.StatusDescription),
+		"ip_address":   tfkit.Output(ipAddressDescription),
+		"ip_addresses": schema.ListAttribute{Computed: true, ElementType: types.StringType, MarkdownDescription: ipAddressesDescription},
+		"host":         tfkit.Output(hostDescription),
+		"provider_id":  tfkit.Output(providerIDDescription),
+		"attached_volumes": schema.MapNestedAttribute{
+			Computed: true, MarkdownDescription: "Where each listed volume is, by its id.",
+			NestedObject: schema.NestedAttributeObject{Attributes: map[string]schema.Attribute{
+				"lun":         schema.Int64Attribute{Computed: true, MarkdownDescription: "The data slot."},
+				"address":     tfkit.Output("The slot as the platform writes it, such as `scsi1:0`."),
+				"device_path": tfkit.Output("Where a Linux guest shows the disk. Null where the guest cannot see disk UUIDs."),
+			}},
+		},
+	}, r.Platforms, func(p tfkit.Platform) *tfkit.Part[platform.ServerOptions, *platform.Server] { return p.Server })
+}
+
+func (r *Resource) networksAttribute() schema.Attribute {
+	text := func(validators []validator.String, description string) schema.StringAttribute {
+		return schema.StringAttribute{Optional: true, Validators: validators, MarkdownDescription: description}
+	}
+	const firstBoot = " Given to the guest at its first boot, so a change replaces the server."
+	return schema.ListNestedAttribute{
+		Optional: true, Computed: true, Validators: []validator.List{listvalidator.NoNullValues()},
+		MarkdownDescription: "The interfaces, in order. Default, also for an empty list: the image's. They are added, removed and changed in place.",
+		NestedObject: schema.NestedAttributeObject{Attributes: tfkit.WithParts(map[string]schema.Attribute{
+			"network": schema.StringAttribute{
+				Required: true, Validators: tfkit.NotBlank(),
+				MarkdownDescription: "On vSphere, a port group or NSX segment: its name, `switch/name`, path or id.",
+			},
+			"ip_address":   text(tfkit.Parses(parsePrefix), "A static IPv4 or IPv6 address with its prefix length, such as `192.0.2.10/24`. Default: DHCP."+firstBoot),
+			"gateway":      text(tfkit.Parses(parseAddress), "The default gateway for `ip_address`."+firstBoot),
+			"ipv6_address": text(tfkit.Parses(parsePrefix), "A static IPv6 address beside an IPv4 `ip_address`."+firstBoot),
+			"ipv6_gateway": text(tfkit.Parses(parseAddress), "The default gateway for `ipv6_address`."+firstBoot),
+			"mac_address":  text(tfkit.Parses(parseMAC), "A fixed MAC address. Default: the platform's choice. A change needs a restart."),
+		}, r.Platforms, func(p tfkit.Platform) *tfkit.Part[platform.NetworkOptions, platform.Network] { return p.Network })},
+	}
+}
+
+func (r *Resource) volumesAttribute() schema.Attribute {
+	return schema.ListNestedAttribute{
+		Optional: true, Validators: []validator.List{listvalidator.NoNullValues()},
+		MarkdownDescription: "Volumes that are attached in this order before the first boot, and detached after the last shutdown. " +
+			"Later edits attach and detach only the difference, while the server runs; reordering changes nothing.",
+		NestedObject: schema.NestedAttributeObject{Attributes: tfkit.WithParts(map[string]schema.Attribute{
+			"volume_id": schema.StringAttribute{Required: true, Validators: tfkit.NotBlank(), MarkdownDescription: "The volume's id."},
+			"lun": schema.Int64Attribute{
+				Optional: true, Validators: []validator.Int64{int64validator.AtLeast(0)},
+				MarkdownDescription: "The data slot, counted from 0. Default: the lowest free one. A change detaches the volume and attaches it again.",
+			},
+			"take_over": schema.BoolAttribute{Optional: true, MarkdownDescription: tfkit.TakeOverDescription + " Default `false`."},
+		}, r.Platforms, func(p tfkit.Platform) *tfkit.Part[platform.DiskOptions, *platform.Disk] { return p.Disk })},
+	}
+}

@@ -1,0 +1,87 @@
+package tfkit
+
+import (
+	"context"
+	"sync"
+
+	"github.com/hashicorp/terraform-plugin-framework/diag"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/reconcile"
+)
+
+// Client is the configured provider. It is nil while the configuration holds
+// unknown values: then nothing is read, and so nothing is taken for gone.
+type Client struct {
+	*reconcile.Engine
+	Server  Slot[platform.ServerOptions, *platform.Server]
+	Network Slot[platform.NetworkOptions, platform.Network]
+	Volume  Slot[platform.VolumeOptions, *platform.Volume]
+	Disk    Slot[platform.DiskOptions, *platform.Disk]
+
+	reported sync.Map
+}
+
+// NewClient binds an engine to its platform.
+func NewClient(engine *reconcile.Engine, p Platform) *Client {
+	return &Client{
+		Engine:  engine,
+		Server:  Slot[platform.ServerOptions, *platform.Server]{p.Name, p.Server},
+		Network: Slot[platform.NetworkOptions, platform.Network]{p.Name, p.Network},
+		Volume:  Slot[platform.VolumeOptions, *platform.Volume]{p.Name, p.Volume},
+		Disk:    Slot[platform.DiskOptions, *platform.Disk]{p.Name, p.Disk},
+	}
+}
+
+// Require reports whether there is a client, and otherwise adds an error.
+func (c *Client) Require(diags *diag.Diagnostics) bool {
+	if c == nil {
+		diags.AddError("The provider is not configured yet",
+			"Its configuration holds values that are not known before apply. Apply what they depend on first.")
+	}
+	return c != nil
+}
+
+// FailPlan reports an error during a refresh or a plan. One cause is reported
+// for one resource only: that fails the run, and a wrong password or a mistyped
+// datastore would otherwise be repeated for the whole fleet.
+func (c *Client) FailPlan(diags *diag.Diagnostics, action string, err error) {
+	if err == nil {
+		return
+	}
+	if failure := platform.AsError(err); failure.Kind == platform.Unauthenticated || failure.Kind == platform.Invalid {
+		if _, repeated := c.reported.LoadOrStore(failure.Cause, struct{}{}); repeated {
+			return
+		}
+	}
+	Fail(diags, action, err)
+}
+
+// FailRefresh handles an error of Read, and reports whether the object is
+// proven gone. In every other case its state is kept.
+func (c *Client) FailRefresh(ctx context.Context, diags *diag.Diagnostics, object string, err error) (gone bool) {
+	switch failure := platform.AsError(err); {
+	case failure.Kind == platform.NotFound:
+		return true
+	case failure.Kind == platform.Unreachable && ctx.Err() == nil:
+		diags.AddWarning("Cannot refresh "+object, detail(failure)+"\n\nIts state is kept as it was.")
+	case failure.Kind == platform.Unauthenticated:
+		c.FailPlan(diags, "refresh "+object, err)
+	default:
+		Fail(diags, "refresh "+object, err)
+	}
+	return false
+}
+
+// CheckLUN fails if the platform has no such LUN.
+func (c *Client) CheckLUN(lun platform.LUN) *platform.Error {
+	switch limit := c.Capabilities().LUNs; {
+	case int(lun) < limit:
+		return nil
+	case limit == 0:
+		return platform.Errorf(platform.Invalid, "this platform has no LUNs").At(platform.AttrLUN).Advise("Leave `lun` out.")
+	default:
+		return platform.Errorf(platform.Invalid, "LUN %d is past this platform's limit of %d LUNs", lun, limit).
+			At(platform.AttrLUN).Advise("Choose one from 0 to %d.", limit-1)
+	}
+}

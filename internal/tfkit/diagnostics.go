@@ -1,0 +1,70 @@
+package tfkit
+
+import (
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/hashicorp/terraform-plugin-framework/diag"
+	"github.com/hashicorp/terraform-plugin-framework/path"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+)
+
+// Fail adds a diagnostic for each failure in err, and reports whether there
+// was any. The action completes "Cannot ...", and names the object.
+func Fail(diags *diag.Diagnostics, action string, err error) bool {
+	if err == nil {
+		return false
+	}
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		for _, part := range joined.Unwrap() {
+			Fail(diags, action, part)
+		}
+		return true
+	}
+	failure := platform.AsError(err)
+	if failure.Attribute == "" || strings.HasPrefix(string(failure.Attribute), "(") {
+		diags.AddError("Cannot "+action, detail(failure))
+	} else {
+		diags.AddAttributeError(Path(failure.Attribute), "Cannot "+action, detail(failure))
+	}
+	return true
+}
+
+func detail(failure *platform.Error) string {
+	text := failure.Cause
+	// Names such as vCenter keep their spelling.
+	if word, _, _ := strings.Cut(text, " "); word == strings.ToLower(word) && text != "" {
+		first, size := utf8.DecodeRuneInString(text)
+		text = string(unicode.ToUpper(first)) + text[size:]
+	}
+	return strings.TrimSpace(text + ".\n\n" + failure.Advice)
+}
+
+// Path turns "networks.0.network" into the path of that attribute.
+func Path(attribute platform.Attribute) path.Path {
+	result := path.Empty()
+	for step := range strings.SplitSeq(string(attribute), ".") {
+		if index, err := strconv.Atoi(step); err == nil {
+			result = result.AtListIndex(index)
+		} else {
+			result = result.AtName(step)
+		}
+	}
+	return result
+}
+
+// WarnIfFailed is for a refresh, so that every plan shows an object that has failed.
+func WarnIfFailed(diags *diag.Diagnostics, object string, status platform.Status, reason string) {
+	if status == platform.StatusFailed {
+		diags.AddWarning("The platform reports a failure of "+object, reason+"\n\nMend it on the platform, or replace it.")
+	}
+}
+
+// Protected is the refusal to delete an object with deletion protection.
+func Protected() error {
+	return platform.Errorf(platform.Invalid, "it has `deletion_protection`").
+		Advise("Apply `deletion_protection = false` first, in a run of its own.")
+}

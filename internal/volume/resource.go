@@ -1,0 +1,137 @@
+package volume
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/tfkit"
+)
+
+// Resource is berth_volume.
+type Resource struct{ tfkit.Resource }
+
+var (
+	_ resource.ResourceWithConfigure   = (*Resource)(nil)
+	_ resource.ResourceWithModifyPlan  = (*Resource)(nil)
+	_ resource.ResourceWithImportState = (*Resource)(nil)
+)
+
+// NewResource returns the resource for the given platforms.
+func NewResource(platforms []tfkit.Platform) resource.Resource {
+	return &Resource{tfkit.Resource{Type: "volume", Platforms: platforms}}
+}
+
+// Create implements resource.Resource.
+func (r *Resource) Create(ctx context.Context, req resource.CreateRequest, resp *resource.CreateResponse) {
+	diags := &resp.Diagnostics
+	m := tfkit.Load[model](ctx, req.Plan.Schema.Type(), req.Plan.Raw)
+	ctx, end := tfkit.BeginWrite(ctx, m.Timeouts.Create, diags)
+	defer end()
+	volume, err := r.Client.CreateVolume(ctx, m.spec(r.Client, model{}))
+	if tfkit.Fail(diags, "create "+m.String(), err); volume == nil {
+		return
+	}
+	m.resolve(volume)
+	if err == nil {
+		m.DevicePath = tfkit.Text(r.Client.DevicePath(ctx, volume))
+	} else {
+		// It is stored as tainted, and must not resist being replaced.
+		m.DevicePath, m.DeletionProtection = types.StringNull(), types.BoolValue(false)
+	}
+	memory := tfkit.Memory{SizeBytes: volume.SizeBytes, Protected: m.DeletionProtection.ValueBool()}
+	memory.Saw(volume.Ref)
+	memory.Save(ctx, resp.Private, diags)
+	tfkit.Store(ctx, m, &resp.State.Raw, diags)
+}
+
+// Read implements resource.Resource.
+func (r *Resource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
+	if r.Client == nil {
+		return
+	}
+	diags := &resp.Diagnostics
+	m, memory := tfkit.Load[model](ctx, req.State.Schema.Type(), req.State.Raw), tfkit.Recall(ctx, req.Private, diags)
+	ctx, end := tfkit.BeginRead(ctx, m.Timeouts, diags)
+	defer end()
+	volume, differences, err := r.Client.ReadVolume(ctx, memory.Ref(m.ID.ValueString()), m.spec(r.Client, model{}))
+	if err != nil {
+		if r.Client.FailRefresh(ctx, diags, m.String(), err) {
+			resp.State.RemoveResource(ctx)
+			tfkit.Memory{}.Save(ctx, resp.Private, diags)
+		}
+		return
+	}
+	tfkit.WarnIfFailed(diags, m.String(), volume.Status, volume.Reason)
+	m.refresh(r.Client, volume, differences)
+	memory.Saw(volume.Ref)
+	memory.Save(ctx, resp.Private, diags)
+	tfkit.Store(ctx, m, &resp.State.Raw, diags)
+}
+
+// Update implements resource.Resource.
+func (r *Resource) Update(ctx context.Context, req resource.UpdateRequest, resp *resource.UpdateResponse) {
+	diags := &resp.Diagnostics
+	m, prior := tfkit.Load[model](ctx, req.Plan.Schema.Type(), req.Plan.Raw), tfkit.Load[model](ctx, req.State.Schema.Type(), req.State.Raw)
+	memory := tfkit.Recall(ctx, req.Private, diags)
+	ref := memory.Ref(m.ID.ValueString())
+	if !tfkit.Same(m, prior, onlyRecorded...) {
+		writeCtx, end := tfkit.BeginWrite(ctx, m.Timeouts.Update, diags)
+		volume, err := r.Client.UpdateVolume(writeCtx, ref, m.spec(r.Client, prior))
+		end()
+		if tfkit.Fail(diags, "update "+m.String(), err) {
+			// The state shows how far it got.
+			readCtx, end := tfkit.BeginRead(ctx, prior.Timeouts, diags)
+			defer end()
+			if volume, differences, err := r.Client.ReadVolume(readCtx, ref, prior.spec(r.Client, model{})); err == nil {
+				prior.refresh(r.Client, volume, differences)
+				tfkit.Store(ctx, prior, &resp.State.Raw, diags)
+			}
+			return
+		}
+		m.resolve(volume)
+		if memory.Saw(volume.Ref); !m.SizeGiB.Equal(prior.SizeGiB) {
+			memory.SizeBytes = m.SizeGiB.ValueInt64() * platform.GiB
+		}
+	}
+	memory.Protected = m.DeletionProtection.ValueBool()
+	memory.Save(ctx, resp.Private, diags)
+	tfkit.Store(ctx, m, &resp.State.Raw, diags)
+}
+
+// Delete implements resource.Resource.
+func (r *Resource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
+	diags := &resp.Diagnostics
+	m, memory := tfkit.Load[model](ctx, req.State.Schema.Type(), req.State.Raw), tfkit.Recall(ctx, req.Private, diags)
+	if m.DeletionProtection.ValueBool() {
+		tfkit.Fail(diags, "delete "+m.String(), tfkit.Protected())
+		return
+	}
+	ctx, end := tfkit.BeginWrite(ctx, m.Timeouts.Delete, diags)
+	defer end()
+	tfkit.Fail(diags, "delete "+m.String(), r.Client.DeleteVolume(ctx, memory.Ref(m.ID.ValueString())))
+}
+
+// ImportState takes an id, or a name that only one volume has.
+func (r *Resource) ImportState(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse) {
+	diags := &resp.Diagnostics
+	if !r.Client.Require(diags) {
+		return
+	}
+	m := tfkit.Blank[model](resp.State.Schema.Type())
+	ctx, end := tfkit.BeginRead(ctx, m.Timeouts, diags)
+	defer end()
+	volume, err := r.Client.LookupVolume(ctx, req.ID)
+	if tfkit.Fail(diags, fmt.Sprintf("import volume %q", req.ID), err) {
+		return
+	}
+	m.describe(r.Client, volume)
+	m.DevicePath = tfkit.Text(r.Client.DevicePath(ctx, volume))
+	memory := tfkit.Memory{SizeBytes: volume.SizeBytes}
+	memory.Saw(volume.Ref)
+	memory.Save(ctx, resp.Private, diags)
+	tfkit.Store(ctx, m, &resp.State.Raw, diags)
+}

@@ -1,0 +1,41 @@
+// Package volume is the resource and the data source berth_volume.
+package volume
+
+import (
+	"context"
+
+	"github.com/hashicorp/terraform-plugin-framework/resource"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/tfkit"
+)
+
+const (
+	maxSizeGiB = 1 << 20
+
+	devicePathDescription = "Where a Linux guest will show the volume, under `/dev/disk/by-id`, so that user data can mount by it. " +
+		"Null where the platform cannot tell before attachment."
+)
+
+// Schema implements resource.Resource.
+func (r *Resource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
+	resp.Schema.MarkdownDescription = "A disk with a life of its own; on vSphere, a First Class Disk. No change of an argument ever replaces a volume."
+	resp.Schema.Attributes = tfkit.WithParts(map[string]schema.Attribute{
+		"name": schema.StringAttribute{Required: true, Validators: tfkit.NotBlank(), MarkdownDescription: "Unique in its place, such as its datastore. Changed in place."},
+		"size_gib": schema.Int64Attribute{
+			Optional: true, Computed: true, Validators: tfkit.Between(1, maxSizeGiB),
+			MarkdownDescription: "The least size, needed to create an empty volume. Raising it grows the volume in place, attached or not; " +
+				"the guest must then grow its file system. Lowering it is a plan error.",
+		},
+		"labels":              tfkit.Labels(),
+		"description":         tfkit.Description(),
+		"deletion_protection": tfkit.DeletionProtection(),
+		"timeouts":            tfkit.Timeouts(ctx),
+
+		"id":          tfkit.Output("The volume's id; on vSphere, that of the First Class Disk."),
+		"status":      tfkit.Output(tfkit.StatusDescription),
+		"size_bytes":  schema.Int64Attribute{Computed: true, MarkdownDescription: "The real size."},
+		"device_path": tfkit.Output(devicePathDescription),
+	}, r.Platforms, func(p tfkit.Platform) *tfkit.Part[platform.VolumeOptions, *platform.Volume] { return p.Volume })
+}

@@ -1,0 +1,40 @@
+// Command terraform-provider-berth is a provider for Terraform and OpenTofu
+// that manages servers and the volumes that outlive them.
+package main
+
+import (
+	"context"
+	"flag"
+	"log"
+	"time"
+
+	framework "github.com/hashicorp/terraform-plugin-framework/provider"
+	"github.com/hashicorp/terraform-plugin-framework/providerserver"
+
+	"github.com/berth/terraform-provider-berth/internal/provider"
+)
+
+// version is set by the linker.
+var version = "dev"
+
+// logoutTime stays under the two seconds after which the CLI kills its plugin.
+const logoutTime = 1500 * time.Millisecond
+
+func main() {
+	debug := flag.Bool("debug", false, "run on its own for a debugger, and print how to attach the CLI")
+	flag.Parse()
+
+	berth := provider.New(provider.Settings{Version: version})
+	err := providerserver.Serve(context.Background(), func() framework.Provider { return berth }, providerserver.ServeOpts{
+		Address: "registry.terraform.io/berth/berth", Debug: *debug,
+	})
+
+	ctx, cancel := context.WithTimeout(context.Background(), logoutTime)
+	if err := berth.Close(ctx); err != nil {
+		log.Printf("[WARN] logging out: %v", err)
+	}
+	cancel()
+	if err != nil {
+		log.Fatal(err)
+	}
+}
