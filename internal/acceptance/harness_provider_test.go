@@ -1,0 +1,72 @@
+package acceptance
+
+import (
+	"context"
+	"encoding/json"
+	"maps"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/go-plugin"
+	"github.com/hashicorp/terraform-exec/tfexec"
+	"github.com/hashicorp/terraform-plugin-framework/providerserver"
+	"github.com/hashicorp/terraform-plugin-go/tfprotov6/tf6server"
+
+	"github.com/berth/terraform-provider-berth/internal/provider"
+	"github.com/berth/terraform-provider-berth/internal/tools/tfcli"
+)
+
+// installBinary makes the CLI start the real provider binary from now on. It needs a configuration.
+func (s *scene) installBinary() {
+	s.t.Helper()
+	s.must(suite.buildProvider())
+	s.useBinary = true
+	s.run("init")
+}
+
+// withProvider readies the provider for one command. Unless the binary is installed, that is a new
+// instance in this process: it needs no init, the race detector watches it, and, like a new
+// process, it remembers nothing of the command before.
+func (s *scene) withProvider() (_ tfcli.Workspace, stop func()) {
+	s.t.Helper()
+	workspace, env := s.workspace, maps.Clone(s.env)
+	if s.useBinary {
+		workspace.Env = env
+		return workspace, func() {}
+	}
+
+	instance := provider.New(provider.Settings{Version: "test", Getenv: func(name string) string { return env[name] }, Pace: s.pace})
+	// The provider outlives an interrupt, since the CLI needs it to wind down.
+	lasting := context.WithoutCancel(s.ctx)
+	serving, stopServing := context.WithCancel(lasting)
+	listening, served := make(chan *plugin.ReattachConfig, 1), make(chan error, 1)
+	options := []tf6server.ServeOpt{
+		tf6server.WithDebug(serving, listening, make(chan struct{})),
+		tf6server.WithGoPluginLogger(hclog.NewNullLogger()),
+		tf6server.WithLoggingSink(s.t),
+		tf6server.WithoutLogStderrOverride(),
+	}
+	go func() {
+		served <- tf6server.Serve(tfcli.ProviderSource, providerserver.NewProtocol6(instance), options...)
+	}()
+
+	select {
+	case at := <-listening:
+		workspace.Env = map[string]string{"TF_REATTACH_PROVIDERS": s.reattachment(at)}
+	case err := <-served:
+		s.t.Fatalf("the provider did not start: %v", err)
+	}
+	return workspace, func() {
+		stopServing()
+		s.must(<-served)
+		s.must(instance.Close(lasting))
+	}
+}
+
+func (s *scene) reattachment(at *plugin.ReattachConfig) string {
+	encoded, err := json.Marshal(tfexec.ReattachInfo{tfcli.ProviderSource: {
+		Protocol: string(at.Protocol), ProtocolVersion: at.ProtocolVersion, Pid: at.Pid, Test: at.Test,
+		Addr: tfexec.ReattachConfigAddr{Network: at.Addr.Network(), String: at.Addr.String()},
+	}})
+	s.must(err)
+	return string(encoded)
+}

@@ -1,0 +1,61 @@
+package acceptance
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"sync"
+	"syscall"
+	"testing"
+
+	"github.com/berth/terraform-provider-berth/internal/tools/programs"
+	"github.com/berth/terraform-provider-berth/internal/tools/tfcli"
+)
+
+// suite is what all tests share. It is set before the first one starts.
+var suite struct {
+	// ctx ends on Ctrl-C, so that tests fail and clean up instead of dying.
+	ctx  context.Context
+	root string
+	// clis maps the name of each CLI to its path.
+	clis map[string]string
+	// mirror is a filesystem mirror, which holds the provider once buildProvider has returned.
+	mirror        string
+	buildProvider func() error
+}
+
+func TestMain(m *testing.M) {
+	if err := runSuite(m); err != nil {
+		fmt.Fprintln(os.Stderr, "The acceptance tests cannot run:", err)
+		os.Exit(1)
+	}
+}
+
+func runSuite(m *testing.M) (err error) {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop) // A second signal ends the process.
+	suite.ctx = ctx
+
+	if err := checkSite(); err != nil {
+		return err
+	}
+	if suite.root, err = programs.ProjectRoot(ctx); err != nil {
+		return err
+	}
+	suite.clis = map[string]string{}
+	for _, cli := range []programs.Program{programs.Terraform, programs.OpenTofu} {
+		if suite.clis[cli.Name], err = programs.ProjectStore(suite.root).Ensure(ctx, cli); err != nil {
+			return err
+		}
+	}
+	if suite.mirror, err = os.MkdirTemp("", "berth-mirror-"); err != nil {
+		return err
+	}
+	suite.buildProvider = sync.OnceValue(func() error { return tfcli.BuildMirror(ctx, suite.root, suite.mirror) })
+
+	m.Run()
+	return errors.Join(ctx.Err(), os.RemoveAll(suite.mirror))
+}

@@ -1,0 +1,103 @@
+//go:build !live
+
+package acceptance
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/berth/terraform-provider-berth/internal/sim/vcenter"
+	"github.com/berth/terraform-provider-berth/internal/tools/tfcli"
+)
+
+// In these tests the platform never finishes, so only the configured timeout can end a command.
+
+// timed declares one resource of each kind, none depending on another, and what the attachment joins.
+func timed(timeouts string, arguments ...string) string {
+	timeouts = "timeouts = { " + timeouts + " }"
+	arguments = append(arguments, timeouts)
+	return joined + server("db", arguments...) + volume("data", arguments...) + attachment("scratch", "web", timeouts)
+}
+
+var joined = server("web") + volume("scratch")
+
+func (s standIn) holdTasks() {
+	hold, _ := vcenter.HoldTask()
+	s.sim.Inject(vcenter.Rule{Effect: hold})
+}
+
+// wantTimeouts checks for exactly one error about each object. It goes by their words, since the
+// CLIs give no address for a resource that has left the configuration.
+func (o outcome) wantTimeouts(objects ...string) {
+	t := o.scene.t
+	t.Helper()
+	if len(o.Errors) != len(objects) {
+		t.Errorf("got %d errors, want %d: %s", len(o.Errors), len(objects), o.Errors)
+	}
+	for _, object := range objects {
+		if !slices.ContainsFunc(o.Errors, func(d tfcli.Diagnostic) bool { return says(d, []string{object, "`timeouts`"}) }) {
+			t.Errorf("no timeout for %s in: %s", object, o.Errors)
+		}
+	}
+}
+
+func TestCreateTimeouts(t *testing.T) {
+	onStandIn(t, brisk, func(s standIn) {
+		s.apply(joined)
+		s.holdTasks()
+		s.configure(timed(`create = "1s"`))
+		s.tryApply().wantTimeouts(`server "db"`, `volume "data"`, s.disk("scratch").ID)
+	})
+}
+
+func TestReadTimeouts(t *testing.T) {
+	onStandIn(t, brisk, func(s standIn) {
+		s.configure(timed(`read = "1s"`))
+		s.tryApply().succeeded()
+
+		released := make(chan struct{})
+		defer close(released)
+		s.sim.Inject(vcenter.Rule{
+			Match: func(c vcenter.Call) bool {
+				return strings.Contains(c.Method, "Retrieve") && c.Method != "RetrieveServiceContent"
+			},
+			Effect: vcenter.Before(func() { <-released }),
+		})
+		s.tryPlan("-target=berth_server.db", "-target=berth_volume.data").wantTimeouts(`server "db"`, `volume "data"`)
+	})
+}
+
+func TestUpdateTimeouts(t *testing.T) {
+	onStandIn(t, brisk, func(s standIn) {
+		s.apply(timed("", `description = "old"`))
+		s.holdTasks()
+		s.configure(timed(`update = "1s"`, `description = "new"`))
+		s.tryApply().wantTimeouts(`server "db"`, `volume "data"`)
+		s.wantState("berth_server.db", attributes{"id": s.vm("db").InstanceUUID, "description": "old"})
+		s.wantState("berth_volume.data", attributes{"id": s.disk("data").ID, "description": "old"})
+	})
+}
+
+func TestDeleteTimeouts(t *testing.T) {
+	onStandIn(t, brisk, func(s standIn) {
+		s.apply(timed(`delete = "1s"`))
+		s.holdTasks()
+		s.configure(joined)
+		s.tryApply().wantTimeouts(`server "db"`, `volume "data"`, s.disk("scratch").ID)
+		s.wantState("berth_server.db", attributes{"id": s.vm("db").InstanceUUID})
+		s.wantState("berth_volume.data", attributes{"id": s.disk("data").ID})
+		s.wantState("berth_volume_attachment.scratch", attributes{"address": "scsi1:0"})
+	})
+}
+
+func TestWaitForAddressTimesOut(t *testing.T) {
+	onStandIn(t, vcenter.Options{GuestBoot: time.Hour}, func(s standIn) {
+		s.apply(server("quick", `wait_for_ip = false`))
+		s.wantState("berth_server.quick", attributes{"power_state": "running", "ip_address": ""})
+
+		s.configure(server("quick", `wait_for_ip = false`), server("db", `timeouts = { create = "2s" }`))
+		s.tryApply().wantTimeouts(`server "db"`)
+	})
+}
