@@ -113,7 +113,8 @@ func TestARebuildWarnsOfAnotherLUN(t *testing.T) {
 		s.apply(volumes, server("db", listing("b"))).wantNoWarnings()
 		s.wantSlots("db", slots{"b": "scsi1:1"})
 
-		s.plan("-replace=berth_server.db").wantWarning("on LUN 1", "will be on LUN 0", "`lun = 1`")
+		s.configure(volumes, server("db", listing("b"), `image = local.other_image`))
+		s.plan().wantWarning("on LUN 1", "will be on LUN 0", "`lun = 1`")
 		s.configure(volumes, server("db", list(entry("b", "lun = 1")), `image = local.other_image`))
 		s.plan().wantChanges(changes{"berth_server.db": replace}).wantNoWarnings()
 	})

@@ -51,6 +51,9 @@ func (r *Resource) ModifyPlan(ctx context.Context, req resource.ModifyPlanReques
 		}
 		if len(replaced) > 0 && p.prior.DeletionProtection.ValueBool() {
 			tfkit.Fail(p.diags, "replace "+p.prior.String(), tfkit.Protected())
+		} else if len(replaced) > 0 {
+			// The CLI drops the warnings of the second plan.
+			p.planCreate(ctx)
 		}
 		tfkit.Store(ctx, p.plan, &resp.Plan.Raw, p.diags)
 	}

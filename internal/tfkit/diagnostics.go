@@ -43,15 +43,15 @@ func detail(failure *platform.Error) string {
 	return strings.TrimSpace(text + ".\n\n" + failure.Advice)
 }
 
-// Path turns "networks.0.network" into the path of that attribute.
+// Path is the argument to point at. It ends at a list, since OpenTofu cannot
+// point into one and would show the resource's first line.
 func Path(attribute platform.Attribute) path.Path {
 	result := path.Empty()
 	for step := range strings.SplitSeq(string(attribute), ".") {
-		if index, err := strconv.Atoi(step); err == nil {
-			result = result.AtListIndex(index)
-		} else {
-			result = result.AtName(step)
+		if _, err := strconv.Atoi(step); err == nil {
+			break
 		}
+		result = result.AtName(step)
 	}
 	return result
 }

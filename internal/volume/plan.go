@@ -103,7 +103,7 @@ func (r *Resource) planDelete(ctx context.Context, diags *diag.Diagnostics, m mo
 	// Any other holder may well let go during the same apply.
 	for _, holder := range holders {
 		if holder.Marks.Lists(id) && !tfkit.Fail(diags, action, r.Client.CheckDetachable(holder, id)) {
-			diags.AddWarning("A listed volume will be deleted", fmt.Sprintf("The server %q lists the %s. Unless that server is destroyed first, "+
+			diags.AddWarning("A volume that a server lists will be deleted", fmt.Sprintf("The server %q lists the %s. Unless that server is destroyed first, "+
 				"the volume is detached from it while it runs, and then deleted with its data.", holder.Name, m))
 		}
 	}
