@@ -136,6 +136,10 @@ linters:
   exclusions:
     presets:
       - std-error-handling
+    rules:
+      # A test helper is often general before a second test needs it to be.
+      - path: _test\.go$
+        linters: [unparam]
 
 formatters:
   enable:

@@ -31,7 +31,7 @@ sim: ## Run a stand-in platform until Ctrl-C, and print the variables to export
 	@go run ./internal/cmd/sim -platform $(PLATFORM)
 
 test: clis ## Run all tests, with no credentials and no cloud
-	$(GO_TEST) -timeout 20m $(TESTFLAGS) ./...
+	$(GO_TEST) -count 1 -parallel 4 -timeout 20m $(TESTFLAGS) ./...
 
 testacc: clis ## Run the acceptance tests against a real vCenter (see internal/acceptance/doc.go)
 	$(GO_TEST) -tags live -count 1 -timeout 4h -parallel 4 -v $(TESTFLAGS) ./internal/acceptance
@@ -42,7 +42,7 @@ install: ## Put the provider where both CLIs find it
 	@echo "Installed. Where an earlier build was used, delete its entry in .terraform.lock.hcl and run init again."
 
 lint: ## Run golangci-lint on all code, tests included
-	lint=$$($(FETCH) golangci-lint) && "$$lint" run ./... && "$$lint" run --build-tags live --disable unused,unparam ./internal/acceptance/...
+	lint=$$($(FETCH) golangci-lint) && "$$lint" run ./... && "$$lint" run --build-tags live --disable unused ./internal/acceptance/...
 
 vet: ## Run go vet
 	go vet ./...
