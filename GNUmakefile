@@ -55,7 +55,7 @@ docs-check: schema $(TFPLUGINDOCS) ## Fail if docs/ is out of date or malformed
 	@copy=$$(mktemp -d) && trap 'rm -rf "$$copy"' EXIT && cp -R docs templates examples "$$copy" && \
 		$(GENERATE_DOCS) --provider-dir "$$copy" >/dev/null && \
 		{ diff -ru docs "$$copy/docs" || { echo "docs/ is out of date: run 'make docs'." >&2; exit 1; }; }
-	$(TFPLUGINDOCS) validate $(DOCS_FLAGS)
+	@findings=$$($(TFPLUGINDOCS) validate $(DOCS_FLAGS) 2>&1) || { echo "$$findings" >&2; exit 1; }
 
 clis:
 	@$(FETCH) terraform tofu
