@@ -101,7 +101,7 @@ func TestRestarts(t *testing.T) {
 			{Kind: vcenter.GuestShutDown, VM: first}, {Kind: vcenter.PoweredOn, VM: first},
 			{Kind: vcenter.GuestShutDown, VM: second}, {Kind: vcenter.PoweredOn, VM: second},
 		})
-		wantEqual(s.scene, "memory", []int{int(s.vm("one").MemoryMiB), int(s.vm("two").MemoryMiB)}, []int{1024, 1024})
+		wantEqual(s.scene, "memory", []int{s.vm("one").MemoryMiB, s.vm("two").MemoryMiB}, []int{1024, 1024})
 	})
 }
 

@@ -1,0 +1,7 @@
+data "berth_server" "db" {
+  name = "db-1"
+}
+
+output "disks" {
+  value = data.berth_server.db.disks
+}

@@ -1,0 +1,14 @@
+data "berth_server" "db" {
+  name = "db-1"
+}
+
+resource "berth_volume" "scratch" {
+  name     = "db-1-scratch"
+  size_gib = 100
+  vsphere  = { datastore = "fast" }
+}
+
+resource "berth_volume_attachment" "scratch" {
+  server_id = data.berth_server.db.id
+  volume_id = berth_volume.scratch.id
+}
