@@ -25,8 +25,28 @@ type diskBatch struct {
 	source requestSource
 	// suspects shared a write that failed, so each now gets one of its own.
 	suspects map[*diskRequest]bool
+	// refused is the last write, if it had one disk and failed.
+	refused *refusedStep
 	// restart is set while the server is stopped for a detach.
 	restart *restart
+}
+
+// refusedStep waits for a fresh look. A platform whose reads lag refuses the
+// repeat of a write that had taken effect.
+type refusedStep struct {
+	diskStep
+	err error
+}
+
+func (s *refusedStep) settleUnlessDone(server *platform.Server) {
+	disk := server.Disk(s.request.VolumeID)
+	done := disk != nil && s.request.fit(disk) == platform.Fits
+	if len(s.change.Detach) > 0 {
+		done = disk == nil
+	}
+	if !done {
+		s.request.settle(nil, s.err)
+	}
 }
 
 // changeDisks settles and answers every request of the source.
@@ -43,6 +63,8 @@ func (r *serverRun) changeDisks(ctx context.Context, source requestSource) {
 		case request.settled:
 		case request.detach && platform.Is(err, platform.NotFound):
 			request.settle(nil, nil)
+		case b.refused != nil && b.refused.request == request:
+			request.settle(nil, b.refused.err)
 		default:
 			request.settle(nil, err)
 		}
@@ -65,6 +87,10 @@ func (b *diskBatch) answer(request *diskRequest) {
 
 func (b *diskBatch) turn(ctx context.Context, server *platform.Server, log *writeLog) (progress, error) {
 	requests := b.gather(ctx, server)
+	if b.refused != nil {
+		b.refused.settleUnlessDone(server)
+		b.refused = nil
+	}
 	steps := planDisks(server, requests, func(volumeID string) bool {
 		return b.engine.moving.has(attachmentKey(b.ref.ID, volumeID))
 	})
@@ -175,7 +201,7 @@ func (b *diskBatch) send(ctx context.Context, server *platform.Server, log *writ
 		return result, err
 	}
 	if len(steps) == 1 {
-		steps[0].request.settle(nil, explainDiskFailure(server, steps[0], err))
+		b.refused = &refusedStep{steps[0], explainDiskFailure(server, steps[0], err)}
 	}
 	for _, step := range steps {
 		b.suspects[step.request] = true

@@ -134,14 +134,11 @@ func planDisks(server *platform.Server, requests []*diskRequest, moving func(str
 // attachOrder keeps a list as it is. Other requests have no order of their
 // own, so they get one that does not depend on which came first.
 func attachOrder(a, b *diskRequest) int {
-	switch {
-	case a.listed || b.listed:
+	if a.listed || b.listed {
 		return 0
-	case a.LUN == platform.NoLUN && b.LUN == platform.NoLUN:
-		return cmp.Or(compareNatural(a.volume.Name, b.volume.Name), cmp.Compare(a.VolumeID, b.VolumeID))
-	default:
-		return cmp.Compare(uint(a.LUN), uint(b.LUN)) //nolint:gosec // NoLUN is meant to sort last
 	}
+	// As an unsigned number, NoLUN sorts last.
+	return cmp.Or(cmp.Compare(uint(a.LUN), uint(b.LUN)), compareNatural(a.volume.Name, b.volume.Name), cmp.Compare(a.VolumeID, b.VolumeID))
 }
 
 func (p *diskPlanner) planDetach(request *diskRequest, all []*diskRequest) {

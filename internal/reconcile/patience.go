@@ -13,8 +13,8 @@ type writeLog struct {
 	last    string
 	repeats int
 	at      time.Time
-	// failure describes the object while it is failed. If it already was before
-	// the last write, that is no verdict on the write.
+	// failure describes the object while it is failed. If it has been since
+	// before the last write, that is no verdict on the write.
 	failure      string
 	failedBefore bool
 }
@@ -26,10 +26,10 @@ func (e *Engine) newWriteLog() *writeLog { return &writeLog{settle: e.pace.Settl
 func (w *writeLog) write(change string, send func() error) (progress, error) {
 	if change != w.last {
 		w.repeats = 0
-	} else if w.failure != "" {
-		return finished, w.failed()
 	} else if time.Since(w.at) < w.settle {
 		return waitFor("the platform to show " + change), nil
+	} else if w.failure != "" {
+		return finished, w.failed()
 	} else if w.repeats > 0 {
 		return finished, platform.Errorf(platform.Failed, "the platform accepted %s twice, but does not show it", change).
 			Advise("Check whether something else keeps changing it back, then apply again.")
@@ -47,7 +47,7 @@ func (w *writeLog) write(change string, send func() error) (progress, error) {
 // gate holds a loop while its object is in a transitional state, and ends it
 // if the object failed after a write of that loop.
 func (w *writeLog) gate(object string, status platform.Status, reason string) (result progress, open bool, err error) {
-	w.failure = ""
+	w.failure, w.failedBefore = "", w.failedBefore && status == platform.StatusFailed
 	switch status {
 	case platform.StatusBusy, platform.StatusDeleting:
 		return waitFor(object + ", which is " + describeStatus(status, reason)), false, nil
@@ -63,6 +63,15 @@ func (w *writeLog) gate(object string, status platform.Status, reason string) (r
 
 func (w *writeLog) failed() error {
 	return platform.Errorf(platform.Failed, "after %s, %s", w.last, w.failure).Advise("Mend the cause on the platform, then apply again.")
+}
+
+// failedAtBirth fails for an object that its own create call left failed.
+func failedAtBirth(status platform.Status, reason string) error {
+	if status != platform.StatusFailed {
+		return nil
+	}
+	return platform.Errorf(platform.Failed, "its creation ended as %s", describeStatus(status, reason)).
+		Advise("Mend the cause on the platform, then apply again.")
 }
 
 func describeStatus(status platform.Status, reason string) string {

@@ -114,10 +114,14 @@ type restart struct {
 	awaitAddress bool
 }
 
+func (e *Engine) awaitDisruption(ctx context.Context) error {
+	return offTheClock(ctx, func() error { return e.disruptions.acquire(ctx, "the restart of another server") })
+}
+
 // beginRestart waits for its turn and stops the server. Whatever the error,
 // pass the result to finishRestart.
 func (r *serverRun) beginRestart(ctx context.Context, awaitAddress bool) (*restart, error) {
-	err := offTheClock(ctx, func() error { return r.engine.disruptions.acquire(ctx, "the restart of another server") })
+	err := r.engine.awaitDisruption(ctx)
 	r.current = false
 	begun := &restart{disrupting: err == nil, awaitAddress: awaitAddress}
 	if err == nil {

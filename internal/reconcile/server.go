@@ -104,6 +104,9 @@ func (r *serverRun) reach(ctx context.Context, goal ServerGoal) error {
 	var before *platform.Server
 	err := r.until(ctx, func(_ context.Context, server *platform.Server, _ *writeLog) (progress, error) {
 		before = server
+		if goal.Spec.Newborn {
+			return finished, failedAtBirth(server.Status, server.Reason)
+		}
 		return finished, nil
 	})
 	if err != nil {

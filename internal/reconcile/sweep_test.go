@@ -43,12 +43,3 @@ func TestMainJob(t *testing.T) {
 		})
 	}
 }
-
-func only[T any](items []T, keep func(T) bool) (kept []T) {
-	for _, item := range items {
-		if keep(item) {
-			kept = append(kept, item)
-		}
-	}
-	return kept
-}

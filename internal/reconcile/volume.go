@@ -111,6 +111,9 @@ func (e *Engine) correctVolume(ctx context.Context, ref platform.Ref, want platf
 		if result, open, err := log.gate("the volume", volume.Status, volume.Reason); !open {
 			return result, err
 		}
+		if err := failedAtBirth(volume.Status, volume.Reason); err != nil && marks != nil && marks.Equal(volume.Marks) {
+			return finished, err
+		}
 		correction := platform.VolumeCorrection{Have: volume, Want: want}
 		if marks != nil && !marks.Equal(volume.Marks) {
 			differences, correction.Marks = append(differences, platform.Difference{Attribute: platform.AttrMarks}), *marks

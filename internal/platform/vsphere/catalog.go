@@ -26,6 +26,8 @@ type diskCatalog struct {
 	holders *batcher[diskAt, []moRef]
 	// indexed holds the datastores whose disks are all in names.
 	indexed memo[diskIndex, struct{}]
+	// searches holds, by disk id, the answers of a search that was cut short.
+	searches sync.Map
 
 	mu    sync.Mutex
 	seen  map[string]sighting

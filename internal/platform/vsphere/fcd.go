@@ -3,9 +3,6 @@ package vsphere
 import (
 	"cmp"
 	"context"
-	"slices"
-	"strings"
-	"sync"
 
 	"github.com/vmware/govmomi/vim25/methods"
 	"github.com/vmware/govmomi/vim25/types"
@@ -151,83 +148,6 @@ func (d *Driver) retrieveDisk(ctx context.Context, id string, datastore moRef) (
 	disk := newFirstClassDisk(&reply.Returnval)
 	disk.datastore = datastore
 	return disk, nil
-}
-
-// diskSearch asks datastores for one disk, and keeps the reason why the answer
-// "not found" would be no proof.
-type diskSearch struct {
-	driver *Driver
-	id     string
-
-	mu    sync.Mutex
-	found *firstClassDisk
-	doubt error
-}
-
-func (s *diskSearch) ask(ctx context.Context, datastore moRef) {
-	disk, err := s.driver.retrieveDisk(ctx, s.id, datastore)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if err == nil {
-		s.found = &disk
-	} else if noAnswer(err) {
-		s.doubt = err
-	} else if !platform.Is(err, platform.NotFound) && s.doubt == nil {
-		failure := platform.AsError(err).Within("the volume may be on %s", s.driver.inventories.nameOf(datastore))
-		s.doubt = failure.Advise("%s", strings.TrimSpace(cmp.Or(failure.Advice, "Check that datastore.")+
-			" If the volume is known to be gone, remove it from the state."))
-	}
-}
-
-func (s *diskSearch) askCatalog(ctx context.Context) {
-	datastore, err := s.driver.disks.datastoreOf(ctx, s.id)
-	if datastore != nil {
-		s.ask(ctx, *datastore)
-	} else if s.doubt == nil {
-		s.doubt = err
-	}
-}
-
-// searchWidth is how many datastores are asked at a time.
-const searchWidth = 8
-
-// locateDisk finds a disk that Storage DRS or a person may have moved. It is
-// gone only if every datastore says so, and so does the catalog afterwards,
-// which would know of a move made during the search.
-func (d *Driver) locateDisk(ctx context.Context, id, hint string) (firstClassDisk, error) {
-	s := &diskSearch{driver: d, id: id}
-	if hint != "" {
-		s.ask(ctx, moRef{Type: kindDatastore, Value: hint})
-	}
-	if noAnswer(s.doubt) {
-		return firstClassDisk{}, s.doubt
-	}
-	if s.found == nil {
-		s.askCatalog(ctx)
-	}
-	if s.found == nil {
-		inv, err := d.inventory(ctx)
-		if err != nil {
-			return firstClassDisk{}, err
-		}
-		others := filter(inv.entities, func(e *entity) bool { return e.is(kindDatastore) && e.ref.Value != hint })
-		for chunk := range slices.Chunk(others, searchWidth) {
-			var askers sync.WaitGroup
-			for _, datastore := range chunk {
-				askers.Go(func() { s.ask(ctx, datastore.ref) })
-			}
-			if askers.Wait(); s.found != nil {
-				break
-			}
-		}
-	}
-	if s.found == nil && s.doubt == nil {
-		s.askCatalog(ctx)
-	}
-	if s.found == nil {
-		return firstClassDisk{}, cmp.Or(s.doubt, diskNotFound(id))
-	}
-	return *s.found, nil
 }
 
 // DevicePath implements platform.Driver.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/berth/terraform-provider-berth/internal/platform"
@@ -170,12 +171,14 @@ func offer(candidates []*entity) string {
 	if len(candidates) == 0 {
 		return "It sees none."
 	}
-	names := make([]string, 0, mostOffered)
-	for _, e := range candidates[:min(len(candidates), mostOffered)] {
-		names = append(names, fmt.Sprintf("%q", e.name))
+	var names []string
+	for _, e := range candidates {
+		if name := strconv.Quote(e.name); !slices.Contains(names, name) {
+			names = append(names, name)
+		}
 	}
-	if more := len(candidates) - mostOffered; more > 0 {
-		names = append(names, fmt.Sprintf("and %d more", more))
+	if more := len(names) - mostOffered; more > 0 {
+		names = append(names[:mostOffered], fmt.Sprintf("and %d more", more))
 	}
 	return "It sees " + strings.Join(names, ", ") + "."
 }

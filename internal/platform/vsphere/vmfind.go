@@ -156,8 +156,9 @@ func (d *Driver) vmsByPath(ctx context.Context, text string) ([]*virtualMachine,
 	return d.readAll(ctx, refs)
 }
 
-// mostFoldersAsked is where one listing gets cheaper than a question to each folder.
-const mostFoldersAsked = 32
+// mostFoldersAsked is where one listing gets cheaper than a question to each
+// folder. It is low because one unanswered question spoils them all.
+const mostFoldersAsked = 6
 
 func (d *Driver) vmsNamed(ctx context.Context, places []*entity, name string) ([]moRef, error) {
 	// Whether a search wants a name escaped is not documented, so such names are listed too.

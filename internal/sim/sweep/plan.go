@@ -53,6 +53,7 @@ func (w *Workspace) refresh(ctx context.Context, engine *reconcile.Engine, confi
 
 // plan orders steps as Terraform does: deletions first, dependents before what they depend on.
 func (w *Workspace) plan(ctx context.Context, config Config) ([]step, error) {
+	w.steps.Add(1)
 	var found drift
 	err := w.withEngine(ctx, func(engine *reconcile.Engine) (err error) {
 		ctx, operation := reconcile.Begin(ctx, stepTimeout)

@@ -21,7 +21,9 @@ func MainJob(harness platformtest.Harness) []Config {
 	return []Config{apply, rebuild, {}}
 }
 
-// Fault is one way for one call of a run to fail.
+// Fault is a way for a run's calls to fail. One that the run must survive
+// strikes once in each step, that is in the refresh and in each change, so that
+// few runs reach every call.
 type Fault struct {
 	Fate platformtest.Fate
 	// Stops kills the process at the call. It counts writes only: a stop at a
@@ -29,25 +31,28 @@ type Fault struct {
 	Stops bool
 	// LosesState forgets what the killed run had saved.
 	LosesState bool
-	// At counts from 1.
+	// At counts from 1: the calls of a step, or for a stop the writes of the run.
 	At int
 }
 
 // Outcome is how a run under a Fault went.
 type Outcome struct {
-	// Struck is the call that failed, or empty if the run had too few.
-	Struck        string
+	// Struck are the calls that failed.
+	Struck []string
+	// Calls is the most that one step made, and Writes those of the whole run.
 	Calls, Writes int
 	Err           error
 }
 
-// ApplyUnder applies a configuration while one call fails.
+// ApplyUnder applies a configuration under a Fault.
 func (w *Workspace) ApplyUnder(ctx context.Context, config Config, fault Fault) Outcome {
 	ctx, kill := context.WithCancel(ctx)
 	defer kill()
 	var (
 		mu      sync.Mutex
 		outcome Outcome
+		step    int64
+		inStep  int
 	)
 	before := w.State.Clone()
 	defer w.Harness.Intercept(func(call platformtest.Call) platformtest.Fate {
@@ -56,14 +61,18 @@ func (w *Workspace) ApplyUnder(ctx context.Context, config Config, fault Fault) 
 		if ctx.Err() != nil {
 			return platformtest.Refused
 		}
-		outcome.Calls++
+		if now := w.steps.Load(); now != step {
+			step, inStep = now, 0
+		}
+		inStep++
+		outcome.Calls = max(outcome.Calls, inStep)
 		if call.Write {
 			outcome.Writes++
 		}
-		if fault.Stops && (!call.Write || outcome.Writes != fault.At) || !fault.Stops && outcome.Calls != fault.At {
+		if fault.Stops && (!call.Write || outcome.Writes != fault.At) || !fault.Stops && inStep != fault.At {
 			return platformtest.Answered
 		}
-		outcome.Struck = call.Name
+		outcome.Struck = append(outcome.Struck, call.Name)
 		if fault.Stops {
 			kill()
 		}
@@ -72,7 +81,7 @@ func (w *Workspace) ApplyUnder(ctx context.Context, config Config, fault Fault) 
 	err := w.Apply(ctx, config)
 	mu.Lock()
 	defer mu.Unlock()
-	if fault.LosesState && outcome.Struck != "" {
+	if fault.LosesState && len(outcome.Struck) > 0 {
 		w.State = before
 	}
 	outcome.Err = err
@@ -98,7 +107,7 @@ func (w *Workspace) Recover(t platformtest.T, ledger Ledger, config Config) {
 	}
 }
 
-// Run sweeps the main job. Case n fails the nth call of each of its three runs.
+// Run sweeps the main job. Each case puts all three of its runs under one Fault.
 func Run(t *testing.T, start func(*testing.T) platformtest.Harness) {
 	calls, writes := runJob(t, start(t), Fault{})
 	for _, way := range []struct {
@@ -132,7 +141,7 @@ func runJob(t *testing.T, harness platformtest.Harness, fault Fault) (calls, wri
 		outcome := w.ApplyUnder(t.Context(), config, fault)
 		t.Logf("run %d: %+v", run+1, outcome)
 		calls, writes = max(calls, outcome.Calls), max(writes, outcome.Writes)
-		if fault.Stops && outcome.Struck != "" {
+		if fault.Stops && len(outcome.Struck) > 0 {
 			ledger.CheckSafe(t, harness.Census(), config)
 			w.Recover(t, ledger, config)
 		} else if outcome.Err != nil {

@@ -3,11 +3,12 @@
 package sweep
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/berth/terraform-provider-berth/internal/platform"
@@ -72,6 +73,8 @@ type Workspace struct {
 	Harness      platformtest.Harness
 	State        State
 	AdoptOrphans bool
+	// steps counts the refreshes and changes begun.
+	steps atomic.Int64
 }
 
 // NewWorkspace starts with an empty state.
@@ -116,13 +119,14 @@ func (w *Workspace) Apply(ctx context.Context, config Config) error {
 	}
 	return w.withEngine(ctx, func(engine *reconcile.Engine) error {
 		for _, s := range steps {
+			w.steps.Add(1)
 			stepCtx, operation := reconcile.Begin(ctx, stepTimeout)
 			save, err := s.do(stepCtx, engine)
 			operation.End()
 			if save != nil && ctx.Err() == nil {
 				save()
 			}
-			if err = errors.Join(err, ctx.Err()); err != nil {
+			if err = cmp.Or(err, ctx.Err()); err != nil {
 				return fmt.Errorf("%s: %w", s.name, err)
 			}
 		}

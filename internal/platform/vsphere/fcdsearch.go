@@ -1,0 +1,112 @@
+package vsphere
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+)
+
+// diskSearch asks datastores for one disk, and keeps the reason why the answer
+// "not found" would be no proof.
+type diskSearch struct {
+	driver *Driver
+	id     string
+	// absent holds the datastores that do not have the disk.
+	absent *sync.Map
+
+	mu    sync.Mutex
+	found *firstClassDisk
+	doubt error
+}
+
+func (s *diskSearch) ask(ctx context.Context, datastore moRef) {
+	disk, err := s.driver.retrieveDisk(ctx, s.id, datastore)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case err == nil:
+		s.found = &disk
+	case platform.Is(err, platform.NotFound):
+		s.absent.Store(datastore, struct{}{})
+	default:
+		s.noteDoubt(err, s.driver.inventories.nameOf(datastore))
+	}
+}
+
+// noteDoubt prefers a missing answer, which another try may mend, to any other failure.
+func (s *diskSearch) noteDoubt(err error, place string) {
+	if noAnswer(err) {
+		s.doubt = err
+	} else if s.doubt == nil {
+		failure := platform.AsError(err).Within("the volume may be on %s", place)
+		s.doubt = failure.Advise("%s", strings.TrimSpace(cmp.Or(failure.Advice, "Check that datastore.")+
+			" If the volume is known to be gone, remove it from the state."))
+	}
+}
+
+func (s *diskSearch) askCatalog(ctx context.Context) {
+	datastore, err := s.driver.disks.datastoreOf(ctx, s.id)
+	if datastore != nil {
+		s.ask(ctx, *datastore)
+	} else if err != nil {
+		s.noteDoubt(err, "a datastore that the catalog cannot read")
+	}
+}
+
+// searchWidth is how many datastores are asked at a time.
+const searchWidth = 8
+
+// locateDisk finds a disk that Storage DRS or a person may have moved. It is
+// gone only if every datastore says so, and so does the catalog afterwards,
+// which would know of a move made during the search.
+func (d *Driver) locateDisk(ctx context.Context, id, hint string) (firstClassDisk, error) {
+	earlier, _ := d.disks.searches.LoadOrStore(id, new(sync.Map))
+	s := &diskSearch{driver: d, id: id}
+	s.absent, _ = earlier.(*sync.Map)
+	defer func() {
+		// A search that lacks an answer is taken up again where it stands, or else
+		// a vCenter that drops some calls would never let one of many datastores end.
+		if s.found != nil || !noAnswer(s.doubt) {
+			d.disks.searches.Delete(id)
+		}
+	}()
+	if hint != "" {
+		s.ask(ctx, moRef{Type: kindDatastore, Value: hint})
+	}
+	if noAnswer(s.doubt) {
+		return firstClassDisk{}, s.doubt
+	}
+	if s.found == nil {
+		s.askCatalog(ctx)
+	}
+	if s.found == nil {
+		inv, err := d.inventory(ctx)
+		if err != nil {
+			return firstClassDisk{}, err
+		}
+		others := filter(inv.entities, func(e *entity) bool {
+			_, asked := s.absent.Load(e.ref)
+			return e.is(kindDatastore) && e.ref.Value != hint && !asked
+		})
+		for chunk := range slices.Chunk(others, searchWidth) {
+			var askers sync.WaitGroup
+			for _, datastore := range chunk {
+				askers.Go(func() { s.ask(ctx, datastore.ref) })
+			}
+			if askers.Wait(); s.found != nil {
+				break
+			}
+		}
+	}
+	if s.found == nil && s.doubt == nil {
+		s.askCatalog(ctx)
+	}
+	if s.found == nil {
+		return firstClassDisk{}, cmp.Or(s.doubt, diskNotFound(id))
+	}
+	return *s.found, nil
+}
