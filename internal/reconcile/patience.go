@@ -24,13 +24,14 @@ func (e *Engine) newWriteLog() *writeLog { return &writeLog{settle: e.pace.Settl
 // write sends the described change unless it is the one just sent. It sends it
 // once more after a while, since a rival may have undone the first.
 func (w *writeLog) write(change string, send func() error) (progress, error) {
-	if change != w.last {
+	switch {
+	case change != w.last:
 		w.repeats = 0
-	} else if time.Since(w.at) < w.settle {
+	case time.Since(w.at) < w.settle:
 		return waitFor("the platform to show " + change), nil
-	} else if w.failure != "" {
+	case w.failure != "":
 		return finished, w.failed()
-	} else if w.repeats > 0 {
+	case w.repeats > 0:
 		return finished, platform.Errorf(platform.Failed, "the platform accepted %s twice, but does not show it", change).
 			Advise("Check whether something else keeps changing it back, then apply again.")
 	}

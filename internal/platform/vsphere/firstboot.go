@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -205,8 +206,6 @@ func (c *comparison) compareFirstBoot() {
 		return
 	}
 	wanted := firstBootEntries(c.want, c.have.Marks.Token, c.vm.nics())
-	for key, value := range userDataEntries(c.want.UserData.Content) {
-		wanted[key] = value
-	}
+	maps.Copy(wanted, userDataEntries(c.want.UserData.Content))
 	c.setExtra(attrFirstBoot, wanted)
 }

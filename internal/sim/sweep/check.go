@@ -1,6 +1,7 @@
 package sweep
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/berth/terraform-provider-berth/internal/platform/platformtest"
@@ -27,9 +28,7 @@ func (l Ledger) CheckSafe(t platformtest.T, census platformtest.Census, config C
 		}
 		delete(l, name)
 	}
-	for name, id := range now {
-		l[name] = id
-	}
+	maps.Copy(l, now)
 	if len(census.Servers) > 1 {
 		t.Fatalf("there are %d servers", len(census.Servers))
 	}
