@@ -6,11 +6,12 @@ import (
 	"sync"
 )
 
-// Call is one request to /sdk or /vslm/sdk.
+// Call is one request to /sdk, /vslm/sdk, /pbm or /rest.
 type Call struct {
 	// Seq counts from 1 in order of arrival, and starts again at ResetCalls.
 	Seq int
-	// Method is the name on the wire, such as "ReconfigVM_Task".
+	// Method is the name on the wire, such as "ReconfigVM_Task". For REST it is the verb, the
+	// resource and the action, such as "POST tag-association attach" or "GET category list".
 	Method string
 	// Target names the VM or disk, if there is one. For a clone or a new disk it is the new name.
 	Target string
@@ -62,9 +63,14 @@ func (l *callLog) answered(entry *Call, bytes int) {
 var writesWithoutTask = []string{
 	"AnswerVM", "ClearVStorageObjectControlFlags", "CreateFolder", "MarkAsTemplate", "RebootGuest",
 	"RenameVStorageObject", "SetVStorageObjectControlFlags", "ShutdownGuest", "UnregisterVM",
+	"AttachTagToVStorageObject", "DetachTagFromVStorageObject", "RegisterDisk", "CreateResourcePool", "CreateCustomizationSpec",
+	"POST tag-association attach", "POST tag-association detach",
+	"POST tag-association attach-multiple-tags-to-object", "POST tag-association detach-multiple-tags-from-object",
 }
 
-func startsTask(method string) bool { return strings.HasSuffix(method, "_Task") }
+func startsTask(method string) bool {
+	return strings.HasSuffix(method, "_Task") || method == DeployOVF || method == DeployVMTemplate
+}
 
 func isWrite(method string) bool {
 	if startsTask(method) {

@@ -3,7 +3,6 @@ package vcenter
 import (
 	"cmp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -30,12 +29,6 @@ func (w *world) clone(r *request, req *types.CloneVM_Task) (job, *fault) {
 
 func (w *world) applyClone(r *request, source *machine, req *types.CloneVM_Task) (ref, *fault) {
 	spec := req.Spec
-	switch {
-	case spec.Snapshot != nil || strings.Contains(spec.Location.DiskMoveType, "ChildDiskBacking"):
-		return ref{}, notModelled("linked clones")
-	case spec.Customization != nil:
-		return ref{}, notModelled("guest customization")
-	}
 	if f := w.reachable(source); f != nil {
 		return ref{}, f
 	}
@@ -43,15 +36,23 @@ func (w *world) applyClone(r *request, source *machine, req *types.CloneVM_Task)
 	if f != nil {
 		return ref{}, f
 	}
-	d, f := w.draftCopy(r, source, req.Name, at, spec.Location.Disk)
+	d, f := w.draftCopy(r, source, req.Name, at, spec)
 	if f != nil {
 		return ref{}, f
 	}
 	config := cmp.Or(spec.Config, &types.VirtualMachineConfigSpec{})
 	config.Name, config.ChangeVersion = "", ""
 	config.DeviceChange = slices.Concat(spec.Location.DeviceChange, config.DeviceChange)
+	if len(config.VmProfile) == 0 {
+		config.VmProfile = spec.Location.Profile
+	}
 	if f := d.apply(config); f != nil {
 		return ref{}, f
+	}
+	if spec.Customization != nil {
+		if f := d.customize(*spec.Customization); f != nil {
+			return ref{}, f
+		}
 	}
 	d.config.Template = spec.Template
 	w.record(r, Event{Kind: Cloned, VM: unescapeName(d.config.Name)})
@@ -89,32 +90,24 @@ func (w *world) placeClone(source *machine, req *types.CloneVM_Task) (at placeme
 		}
 		hosts = []ref{*location.Host}
 	}
-	if at.host, f = w.leastLoaded(hosts); f != nil {
+	if at.host, f = w.leastLoaded(hosts, w.datastoresNamedIn(at.datastore, req.Spec)); f != nil {
 		return at, f
 	}
 	if w.datacenterOf(at.host) != w.datacenterOf(at.folder) {
 		return at, invalidArgument("folder")
 	}
-	if !slices.Contains(at.host.Datastore, at.datastore.Self) {
-		return at, at.datastore.invalid()
-	}
 	return at, nil
 }
 
-func (w *world) leastLoaded(hosts []ref) (best *mo.HostSystem, _ *fault) {
-	for _, r := range hosts {
-		host, f := find[*mo.HostSystem](w, nil, r)
-		if f != nil {
-			return nil, f
-		}
-		if host.Runtime.ConnectionState == types.HostSystemConnectionStateConnected && (best == nil || len(host.Vm) < len(best.Vm)) {
-			best = host
+// datastoresNamedIn lists the home and the datastores that a clone's disks ask for.
+func (w *world) datastoresNamedIn(home *datastore, spec types.VirtualMachineCloneSpec) []*datastore {
+	needed := []*datastore{home}
+	for _, locator := range spec.Location.Disk {
+		if ds, ok := w.objects[locator.Datastore].(*datastore); ok {
+			needed = with(needed, ds)
 		}
 	}
-	if best == nil {
-		return nil, hostNotConnected()
-	}
-	return best, nil
+	return needed
 }
 
 // draftNew begins a VM with an identity of its own. Nothing exists until register.
@@ -135,33 +128,60 @@ func (w *world) draftNew(r *request, sentName string, at placement, config *type
 	return d, nil
 }
 
-// draftCopy begins a full copy. First Class Disks are copied too, and become plain disks.
-func (w *world) draftCopy(r *request, source *machine, name string, at placement, locators []types.VirtualMachineRelocateSpecDiskLocator) (*draft, *fault) {
-	d, f := w.draftNew(r, name, at, deepCopy(source.Config))
+// draftCopy begins a copy. First Class Disks are copied too, and become plain disks.
+func (w *world) draftCopy(r *request, source *machine, name string, at placement, spec types.VirtualMachineCloneSpec) (*draft, *fault) {
+	config := source.Config
+	if spec.Snapshot != nil {
+		s, ok := w.lookup(nil, *spec.Snapshot).(*snapshot)
+		if !ok || s.Vm != source.Self {
+			return nil, invalidArgument("spec.snapshot")
+		}
+		config = &s.Config
+	}
+	d, f := w.draftNew(r, name, at, deepCopy(config))
 	if f != nil {
 		return nil, f
 	}
-	d.vm.hasTools = source.hasTools
+	d.vm.hasTools, d.vm.policy, d.config.Tools.PendingCustomization = source.hasTools, source.policy, ""
+	if f := cmp.Or(d.checkLocators(spec.Location.Disk), d.provisionTPM(spec.TpmProvisionPolicy)); f != nil {
+		return nil, f
+	}
 	for _, disk := range disksOf(d.devices()) {
-		original := w.baseFile(disk)
-		if original == nil {
-			return nil, fileNotFound(backingOf(disk).FileName)
+		if f := d.copyDisk(disk, spec); f != nil {
+			return nil, f
 		}
-		ds := at.datastore
-		for _, locator := range locators {
-			if locator.DiskId == disk.Key {
-				if ds, f = w.usableDatastore(locator.Datastore); f != nil {
-					return nil, f
-				}
-			}
-		}
-		describeFile(disk, d.newFile(ds, "", original.capacityKiB, original.provisioning))
 	}
 	for _, nic := range nicsOf(d.devices()) {
 		nic.AddressType, nic.MacAddress = string(types.VirtualEthernetCardMacTypeAssigned), w.newMAC()
 		nic.Connectable.Connected = false
 	}
 	return d, nil
+}
+
+func (d *draft) copyDisk(disk *types.VirtualDisk, spec types.VirtualMachineCloneSpec) *fault {
+	original := d.world.baseFile(disk)
+	if original == nil {
+		return fileNotFound(backingOf(disk).FileName)
+	}
+	to, f := d.world.destinationOf(disk, original, d.vm.home, spec.Location)
+	if f != nil {
+		return f
+	}
+	var parent *flatBacking
+	if to.moveType == types.VirtualMachineRelocateDiskMoveOptionsCreateNewChildDiskBacking {
+		if spec.Snapshot == nil {
+			return invalidArgument("spec.location.diskMoveType")
+		}
+		if f := original.datastore.mountedOn(d.vm.host); f != nil {
+			return f
+		}
+		parent, to.provisioning = deepCopy(backingOf(disk)), thin
+	}
+	file := d.newFile(to.datastore, "", disk.CapacityInKB, to.provisioning)
+	file.policy, file.content = to.policy, original.content
+	describeFile(disk, file)
+	backingOf(disk).Parent = parent
+	return nil
 }
 
 func (w *world) register(d *draft, at placement) {

@@ -44,11 +44,7 @@ func disconnect(host *mo.HostSystem) (reconnect func()) {
 // config, and writes to them give HostNotConnected.
 func (s *Sim) DisconnectHost(name string) (reconnect func(), _ error) {
 	return s.impose(func(w *world) (func(), error) {
-		var hosts []*mo.HostSystem
-		for _, dc := range w.datacenters {
-			hosts = append(hosts, w.hostsIn(dc)...)
-		}
-		host, err := named(hosts, "host", name)
+		host, err := w.hostNamed(name)
 		if err != nil {
 			return nil, err
 		}
@@ -156,17 +152,7 @@ func (s *Sim) MoveDisk(disk, datastore string) error {
 		if err := errors.Join(diskErr, datastoreErr); err != nil {
 			return err
 		}
-		file := fcd.file
-		delete(file.datastore.files, file.name)
-		file.datastore, file.name = to, newDiskFileName()
-		to.files[file.name] = file
-		for _, a := range w.attachments(file) {
-			base := baseBacking(a.disk)
-			base.FileName, base.Datastore = file.path(), new(to.Self)
-			a.vm.stamp()
-			w.publish(a.vm)
-		}
-		w.catalogue(fcd)
+		w.moveFile(fcd.file, to, newDiskFileName())
 		return nil
 	})
 }

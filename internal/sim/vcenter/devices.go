@@ -132,6 +132,8 @@ func (d *draft) add(c deviceChange) (f *fault) {
 		f = d.addNIC(c, device.GetVirtualEthernetCard())
 	case types.BaseVirtualController:
 		f = d.addController(c, device)
+	case *types.VirtualTPM:
+		f = d.addTPM(c, device)
 	case *types.VirtualCdrom:
 		f = d.seat(c, &device.VirtualDevice)
 	default:
@@ -149,6 +151,9 @@ func (d *draft) remove(c deviceChange, existing types.BaseVirtualDevice) *fault 
 	key := existing.GetVirtualDevice().Key
 	if slices.ContainsFunc(d.devices(), func(other types.BaseVirtualDevice) bool { return other.GetVirtualDevice().ControllerKey == key }) {
 		return c.invalidOperation()
+	}
+	if _, isTPM := existing.(*types.VirtualTPM); isTPM && d.live() {
+		return invalidPowerState(d.vm, poweredOff)
 	}
 	if disk, ok := existing.(*types.VirtualDisk); ok {
 		if f := d.removeDisk(c, disk); f != nil {

@@ -9,7 +9,7 @@ import (
 type EventKind string
 
 // The kinds of event. A reconfigure gives Reconfigured after the events of its disks, and a
-// graceful stop gives GuestShutDown without PoweredOff.
+// graceful stop gives GuestShutDown without PoweredOff. A deployment from a library is Cloned.
 const (
 	Cloned        EventKind = "cloned"
 	Reconfigured  EventKind = "reconfigured"
@@ -23,10 +23,21 @@ const (
 	DiskAttached  EventKind = "disk attached"
 	DiskDetached  EventKind = "disk detached"
 	DiskGrown     EventKind = "disk grown"
-	// These three concern First Class Disks only.
-	DiskCreated EventKind = "disk created"
-	DiskRenamed EventKind = "disk renamed"
-	DiskDeleted EventKind = "disk deleted"
+	// VMRelocated is a change of host, pool or storage, and follows the DiskMoved of each disk.
+	VMRelocated     EventKind = "VM relocated"
+	VMMovedToFolder EventKind = "VM moved to folder"
+	VMUpgraded      EventKind = "VM upgraded"
+	// Customized is the arrival of a specification, which the guest applies at its next boot.
+	Customized  EventKind = "customized"
+	DiskMoved   EventKind = "disk moved"
+	TagAttached EventKind = "tag attached"
+	TagDetached EventKind = "tag detached"
+	// These concern First Class Disks only.
+	DiskCreated       EventKind = "disk created"
+	DiskRenamed       EventKind = "disk renamed"
+	DiskDeleted       EventKind = "disk deleted"
+	DiskRegistered    EventKind = "disk registered"
+	DiskPolicyChanged EventKind = "disk policy changed"
 )
 
 // Event is a change that a client other than the administrator brought about.
@@ -37,6 +48,8 @@ type Event struct {
 	Disk string
 	// Address is the disk's slot, such as "scsi1:0".
 	Address string
+	// Tag is such as "env/prod".
+	Tag string
 }
 
 // Events returns the events in order of taking effect.

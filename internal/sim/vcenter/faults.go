@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -96,6 +97,24 @@ func Denied(privilege string) Effect {
 		}, "Permission to perform this operation was denied."))
 	}}
 }
+
+// DenyTags refuses every call about tags and categories, as for an account without those privileges.
+func (s *Sim) DenyTags() (allow func()) {
+	return s.Inject(Rule{Match: IsTagCall, Effect: Denied("InventoryService.Tagging.AttachTag")})
+}
+
+// DenyPolicies refuses every call to the storage policy service.
+func (s *Sim) DenyPolicies() (allow func()) {
+	return s.Inject(Rule{Match: IsPolicyCall, Effect: Denied("StorageProfile.View")})
+}
+
+// IsTagCall matches the calls about tags and categories, over REST or SOAP.
+func IsTagCall(c Call) bool {
+	return strings.Contains(c.Method, "Tag") || strings.Contains(c.Method, " tag") || strings.Contains(c.Method, " category")
+}
+
+// IsPolicyCall matches the calls to the storage policy service.
+func IsPolicyCall(c Call) bool { return strings.HasPrefix(c.Method, "Pbm") }
 
 // Inject adds a rule, which stands until it is used up or removed.
 func (s *Sim) Inject(rule Rule) (remove func()) {

@@ -17,6 +17,8 @@ type firstClassDisk struct {
 	created   time.Time
 	metadata  map[string]string
 	snapshots []types.VStorageObjectSnapshotInfoVStorageObjectSnapshot
+	// frozen holds the file as it was at each snapshot, by the snapshot's id.
+	frozen map[string]diskFile
 
 	keep, changeTracking, relocationDisabled bool
 	// lost is set once the file was deleted through a VM. The disk stays listed until its datastore
@@ -87,30 +89,59 @@ func (w *world) createDisk(r *request, req *types.CreateDisk_Task) (job, *fault)
 	}
 	ds, f := find[*datastore](w, nil, backing.Datastore)
 	return job{entity: ds, apply: func() (types.AnyType, *fault) {
-		p := cmp.Or(provisioning(backing.ProvisioningType), thin)
-		switch {
-		case !ds.Summary.Accessible:
-			return nil, ds.invalid()
-		case spec.Name == "":
-			return nil, invalidArgument("spec.name")
-		case spec.CapacityInMB <= 0 || spec.CapacityInMB > maxDiskKiB>>10:
+		if spec.CapacityInMB <= 0 || spec.CapacityInMB > maxDiskKiB>>10 {
 			return nil, invalidArgument("spec.capacityInMB")
-		case !slices.Contains(p.Values(), p):
-			return nil, invalidArgument("spec.backingSpec.provisioningType")
 		}
-		disk := &firstClassDisk{
-			id: uuid.NewString(), name: spec.Name, created: time.Now(), metadata: map[string]string{},
-			file: ds.newFile(newDiskFileName(), spec.CapacityInMB<<10, p),
-			keep: spec.KeepAfterDeleteVm == nil || *spec.KeepAfterDeleteVm,
-		}
-		for _, pair := range spec.Metadata {
-			disk.metadata[pair.Key] = pair.Value
-		}
-		disk.file.disk, ds.files[disk.file.name], w.disks[disk.id] = disk, disk.file, disk
-		w.catalogue(disk)
-		w.record(r, Event{Kind: DiskCreated, Disk: disk.name})
-		return disk.object(), nil
+		return w.makeDisk(r, ds, diskOrder{
+			name: spec.Name, capacityKiB: spec.CapacityInMB << 10, provisioning: cmp.Or(provisioning(backing.ProvisioningType), thin),
+			keep: spec.KeepAfterDeleteVm == nil || *spec.KeepAfterDeleteVm, metadata: spec.Metadata, profile: spec.Profile,
+		})
 	}}, f
+}
+
+// diskOrder describes a First Class Disk to make, empty or as a copy.
+type diskOrder struct {
+	name, content string
+	capacityKiB   int64
+	provisioning  provisioning
+	keep          bool
+	metadata      []types.KeyValue
+	profile       []types.BaseVirtualMachineProfileSpec
+}
+
+func (w *world) makeDisk(r *request, ds *datastore, o diskOrder) (types.AnyType, *fault) {
+	switch {
+	case !ds.Summary.Accessible:
+		return nil, ds.invalid()
+	case o.name == "":
+		return nil, invalidArgument("spec.name")
+	case !slices.Contains(o.provisioning.Values(), o.provisioning):
+		return nil, invalidArgument("spec.backingSpec.provisioningType")
+	}
+	file := ds.newFile(newDiskFileName(), o.capacityKiB, o.provisioning)
+	chosen, f := w.policyIn(o.profile)
+	if f = cmp.Or(f, ds.hasRoom(reservedKiB(file.provisioning, o.capacityKiB))); f != nil {
+		return nil, f
+	}
+	file.policy, file.content, ds.files[file.name] = chosen, o.content, file
+	disk := w.promote(file, o.name, o.metadata)
+	disk.keep = o.keep
+	w.record(r, Event{Kind: DiskCreated, Disk: disk.name})
+	return disk.object(), nil
+}
+
+// promote makes a stored file a First Class Disk, with the keep flag off.
+func (w *world) promote(file *diskFile, name string, metadata []types.KeyValue) *firstClassDisk {
+	disk := &firstClassDisk{
+		id: uuid.NewString(), name: name, created: time.Now(), file: file,
+		metadata: map[string]string{}, frozen: map[string]diskFile{},
+	}
+	for _, pair := range metadata {
+		disk.metadata[pair.Key] = pair.Value
+	}
+	file.disk, w.disks[disk.id] = disk, disk
+	w.catalogue(disk)
+	return disk
 }
 
 func (w *world) retrieveDisk(_ *request, req *types.RetrieveVStorageObject) (*types.VStorageObject, *fault) {
@@ -143,6 +174,9 @@ func (w *world) extendDisk(r *request, req *types.ExtendDisk_Task) (job, *fault)
 		case capacity < disk.file.capacityKiB || capacity > maxDiskKiB:
 			return nil, invalidArgument("newCapacityInMB")
 		case capacity > disk.file.capacityKiB:
+			if f := disk.file.datastore.hasRoom(reservedKiB(disk.file.provisioning, capacity-disk.file.capacityKiB)); f != nil {
+				return nil, f
+			}
 			w.growFile(disk.file, capacity)
 			w.record(r, Event{Kind: DiskGrown, Disk: disk.name})
 		}
@@ -249,6 +283,7 @@ func (w *world) retrieveAssociations(_ *request, req *types.RetrieveVStorageObje
 func (w *world) createDiskSnapshot(_ *request, req *types.VStorageObjectCreateSnapshot_Task) (job, *fault) {
 	return w.diskJob(req.Datastore, req.Id, func(disk *firstClassDisk) (types.AnyType, *fault) {
 		id := types.ID{Id: uuid.NewString()}
+		disk.frozen[id.Id] = *disk.file
 		disk.snapshots = append(disk.snapshots, types.VStorageObjectSnapshotInfoVStorageObjectSnapshot{
 			Id: &id, CreateTime: time.Now(), Description: req.Description,
 		})
@@ -261,6 +296,7 @@ func (w *world) deleteDiskSnapshot(_ *request, req *types.DeleteSnapshot_Task) (
 	return w.diskJob(req.Datastore, req.Id, func(disk *firstClassDisk) (types.AnyType, *fault) {
 		for i, s := range disk.snapshots {
 			if s.Id.Id == req.SnapshotId.Id {
+				delete(disk.frozen, s.Id.Id)
 				disk.snapshots = slices.Delete(disk.snapshots, i, i+1)
 				w.catalogue(disk)
 				return nil, nil

@@ -3,24 +3,30 @@ package vcenter
 import (
 	"maps"
 	"net/http"
+	"strings"
 	"time"
 
-	"github.com/vmware/govmomi/vim25"
+	"github.com/vmware/govmomi/vapi/rest"
 	"github.com/vmware/govmomi/vim25/types"
-	"github.com/vmware/govmomi/vslm"
 )
 
 func (s *Sim) handler(serve func(*request) reply) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Method != http.MethodPost || (r.URL.Path != vim25.Path && r.URL.Path != vslm.Path) {
+		var out reply
+		switch {
+		case s.world != nil && strings.HasPrefix(r.URL.Path, rest.Path+"/"):
+			if out = serve(readRESTRequest(r)); out.fault != nil {
+				out.status, out.header, out.body = restError(out.fault)
+			}
+		case r.Method != http.MethodPost || soapNamespaces[r.URL.Path] == "":
 			s.backend.ServeHTTP(w, r)
 			return
-		}
-		var out reply
-		if req, err := readRequest(r); err != nil {
-			out = faultReply(failf(&types.InvalidRequest{}, "%v", err))
-		} else {
-			out = serve(req)
+		default:
+			if req, err := readRequest(r); err != nil {
+				out = faultReply(failf(&types.InvalidRequest{}, "%v", err))
+			} else {
+				out = serve(req)
+			}
 		}
 		if out.lost {
 			panic(http.ErrAbortHandler)

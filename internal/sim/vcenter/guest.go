@@ -1,6 +1,7 @@
 package vcenter
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 
@@ -15,6 +16,8 @@ type Guest struct {
 	IgnoresShutdown bool
 	// HoldsDisks fails the removal of any disk while it runs.
 	HoldsDisks bool
+	// FailsCustomization ends guest customization with an error, and applies none of it.
+	FailsCustomization bool
 }
 
 // SetGuest sets how the guest of any VM of that name behaves, including one not yet created.
@@ -47,13 +50,13 @@ func (w *world) guestInfo(vm *machine) *types.GuestInfo {
 		info.ToolsStatus = types.VirtualMachineToolsStatusToolsNotInstalled
 		info.ToolsVersionStatus2 = string(types.VirtualMachineToolsVersionStatusGuestToolsNotInstalled)
 	}
-	info.ToolsVersionStatus = info.ToolsVersionStatus2
+	info.ToolsVersionStatus, info.CustomizationInfo = info.ToolsVersionStatus2, vm.customization.info()
 	if !w.toolsAnswer(vm) {
 		return info
 	}
 	info.GuestState, info.ToolsStatus = string(types.VirtualMachineGuestStateRunning), types.VirtualMachineToolsStatusToolsOk
 	info.ToolsRunningStatus = string(types.VirtualMachineToolsRunningStatusGuestToolsRunning)
-	info.GuestId, info.GuestFullName, info.HostName = vm.Config.GuestId, vm.Config.GuestFullName, vm.plainName()
+	info.GuestId, info.GuestFullName, info.HostName = vm.Config.GuestId, vm.Config.GuestFullName, cmp.Or(vm.customization.hostName(), vm.plainName())
 
 	// A container bridge comes first, to catch a client that takes whichever address it sees first.
 	info.Net = []types.GuestNicInfo{guestNIC(-1, "02:42:ac:11:00:01", netip.MustParsePrefix("172.17.0.1/16"))}
@@ -61,7 +64,9 @@ func (w *world) guestInfo(vm *machine) *types.GuestInfo {
 		reported := types.GuestNicInfo{DeviceConfigId: nic.Key, MacAddress: nic.MacAddress}
 		if nic.Connectable.Connected {
 			v4, linkLocal := w.lease(nic.MacAddress)
-			reported = guestNIC(nic.Key, nic.MacAddress, v4, linkLocal)
+			staticV4, staticV6 := vm.customization.addressesOf(nic.MacAddress)
+			v4 = cmp.Or(staticV4, v4)
+			reported = guestNIC(nic.Key, nic.MacAddress, append([]netip.Prefix{v4, linkLocal}, staticV6...)...)
 			if info.IpAddress == "" {
 				info.IpAddress = v4.Addr().String()
 			}

@@ -16,7 +16,11 @@ import (
 // folder for that kind of object. Missing folders are created.
 
 // Datacenter describes an empty datacenter. Its Folder is below the root.
-type Datacenter struct{ Name, Folder string }
+type Datacenter struct {
+	Name, Folder string
+	// These name the root folders, which default to "vm", "host", "datastore" and "network".
+	VMFolder, HostFolder, DatastoreFolder, NetworkFolder string
+}
 
 // Cluster describes a cluster whose hosts are named "NAME-1", "NAME-2" and so on.
 type Cluster struct {
@@ -25,14 +29,26 @@ type Cluster struct {
 	Hosts int
 }
 
-// Datastore describes a datastore that every host of its datacenter mounts.
-type Datastore struct{ Name, Folder, Datacenter string }
+// Datastore describes a datastore that every host of its datacenter mounts, unless it has a Host.
+type Datastore struct {
+	Name, Folder, Datacenter string
+	// Host makes it local to that host, such as "prod-1".
+	Host string
+	// Cluster puts it in that datastore cluster, which is created if need be.
+	Cluster string
+	// CapacityMiB defaults to 256 TiB. Only thick disks use it up.
+	CapacityMiB int64
+	// VMFS refuses multi-writer sharing of disks that are not eager-zeroed thick.
+	VMFS bool
+}
 
 // Network describes a network that every host of its datacenter has.
 type Network struct {
 	Name, Folder, Datacenter string
 	// Switch makes it a port group of that distributed switch, which is created if need be.
 	Switch string
+	// NSX makes it an NSX segment: a port group if there is a Switch, and else an opaque network.
+	NSX bool
 }
 
 const (
@@ -56,6 +72,12 @@ func (s *Sim) addDefaultInventory(ctx context.Context) error {
 			w.addFolder(get[*mo.Folder](w, dc.VmFolder), "apps")
 			return nil
 		}),
+		s.AddPolicy(ctx, "gold"),
+		s.AddPolicy(ctx, "silver"),
+		s.AddCategory(ctx, Category{Name: "env", Tags: []string{"prod", "test"}}),
+		s.AddCategory(ctx, Category{Name: "team", Tags: []string{"db", "web"}, Multiple: true}),
+		s.AddLibraryItem(ctx, LibraryItem{Library: "images", Kind: OVF, Template: Template{Name: "ubuntu-ovf"}}),
+		s.AddLibraryItem(ctx, LibraryItem{Library: "images", Kind: VMTemplate, Template: Template{Name: "ubuntu-vmtx"}}),
 	)
 }
 
@@ -92,14 +114,14 @@ func (s *Sim) AddDatacenter(ctx context.Context, d Datacenter) error {
 	return s.alter(func(w *world) error {
 		dc := &mo.Datacenter{}
 		w.place(w.folderAt(w.root.Self, d.Folder), dc, w.newRef("Datacenter", "datacenter-"), escapeName(d.Name))
-		rootFolder := func(name string, childTypes ...string) ref {
+		rootFolder := func(name, kind string, childTypes ...string) ref {
 			folder := &mo.Folder{ChildType: append([]string{"Folder"}, childTypes...)}
-			return w.place(dc, folder, w.newRef("Folder", "group-"+name[:1]), name)
+			return w.place(dc, folder, w.newRef("Folder", "group-"+kind[:1]), escapeName(cmp.Or(name, kind)))
 		}
-		dc.VmFolder = rootFolder("vm", "VirtualMachine", "VirtualApp")
-		dc.HostFolder = rootFolder("host", "ComputeResource")
-		dc.DatastoreFolder = rootFolder("datastore", "Datastore", "StoragePod")
-		dc.NetworkFolder = rootFolder("network", "Network", "DistributedVirtualSwitch")
+		dc.VmFolder = rootFolder(d.VMFolder, "vm", "VirtualMachine", "VirtualApp")
+		dc.HostFolder = rootFolder(d.HostFolder, "host", "ComputeResource")
+		dc.DatastoreFolder = rootFolder(d.DatastoreFolder, "datastore", "Datastore", "StoragePod")
+		dc.NetworkFolder = rootFolder(d.NetworkFolder, "network", "Network", "DistributedVirtualSwitch")
 		w.datacenters = append(w.datacenters, dc)
 		return nil
 	})
@@ -127,14 +149,24 @@ func (s *Sim) AddCluster(ctx context.Context, c Cluster) error {
 // AddDatastore adds a datastore. Its name may repeat another's.
 func (s *Sim) AddDatastore(ctx context.Context, d Datastore) error {
 	return s.build(ctx, d.Datacenter, func(w *world, dc *mo.Datacenter) error {
-		ds := &datastore{files: map[string]*diskFile{}, directories: map[string]bool{}}
-		w.place(w.folderAt(dc.DatastoreFolder, d.Folder), ds, w.newRef("Datastore", "datastore-"), escapeName(d.Name))
+		ds := &datastore{files: map[string]*diskFile{}, directories: map[string]bool{}, strictSharing: d.VMFS}
+		if d.Host != "" {
+			var err error
+			if ds.localTo, err = named(w.hostsIn(dc), "host", d.Host); err != nil {
+				return err
+			}
+		}
+		folder := w.folderAt(dc.DatastoreFolder, d.Folder)
+		if d.Cluster != "" {
+			folder = &w.podIn(folder, escapeName(d.Cluster)).Folder
+		}
+		w.place(folder, ds, w.newRef("Datastore", "datastore-"), escapeName(d.Name))
 		ds.Summary = types.DatastoreSummary{
 			Datastore: &ds.Self, Name: ds.Name, Url: "ds:///vmfs/volumes/" + uuid.NewString() + "/", Type: "VMFS",
-			Capacity: datastoreCapacity, FreeSpace: datastoreCapacity,
-			Accessible: true, MultipleHostAccess: new(true), MaintenanceMode: "normal",
+			Capacity:   cmp.Or(d.CapacityMiB<<20, datastoreCapacity),
+			Accessible: true, MultipleHostAccess: new(d.Host == ""), MaintenanceMode: "normal",
 		}
-		ds.Info = &types.DatastoreInfo{Name: ds.Name, Url: ds.Summary.Url, FreeSpace: datastoreCapacity, MaxVirtualDiskCapacity: maxDiskKiB << 10}
+		ds.Info = &types.DatastoreInfo{Name: ds.Name, Url: ds.Summary.Url, MaxVirtualDiskCapacity: maxDiskKiB << 10}
 		ds.Capability.PerFileThinProvisioningSupported = true
 		browser := &mo.HostDatastoreBrowser{Self: w.newRef("HostDatastoreBrowser", "datastoreBrowser-"), Datastore: []ref{ds.Self}}
 		w.objects[browser.Self], ds.Browser = browser, browser.Self
@@ -144,18 +176,31 @@ func (s *Sim) AddDatastore(ctx context.Context, d Datastore) error {
 	})
 }
 
-// AddNetwork adds a standard network or a distributed port group. Its name may repeat another's.
+// AddNetwork adds a network of any kind. Its name may repeat another's.
 func (s *Sim) AddNetwork(ctx context.Context, n Network) error {
 	return s.build(ctx, n.Datacenter, func(w *world, dc *mo.Datacenter) error {
 		folder, name := w.folderAt(dc.NetworkFolder, n.Folder), escapeName(n.Name)
 		network := &mo.Network{}
-		if n.Switch == "" {
+		summary := &types.NetworkSummary{Name: name, Accessible: true}
+		var reported types.BaseNetworkSummary = summary
+		switch {
+		case n.Switch != "":
+			group := w.addPortgroup(folder, escapeName(n.Switch), name)
+			if n.NSX {
+				group.Config.BackingType, group.Config.LogicalSwitchUuid = "nsx", uuid.NewString()
+				group.Config.SegmentId = "/infra/segments/" + group.Key
+			}
+			network = &group.Network
+		case n.NSX:
+			opaque := &mo.OpaqueNetwork{}
+			w.place(folder, opaque, w.newRef("OpaqueNetwork", "network-o"), name)
+			network = &opaque.Network
+			reported = &types.OpaqueNetworkSummary{NetworkSummary: *summary, OpaqueNetworkId: uuid.NewString(), OpaqueNetworkType: "nsx.LogicalSwitch"}
+		default:
 			w.place(folder, network, w.newRef("Network", "network-"), name)
-		} else {
-			network = &w.addPortgroup(folder, escapeName(n.Switch), name).Network
 		}
-		network.Name = name
-		network.Summary = &types.NetworkSummary{Network: &network.Self, Name: name, Accessible: true}
+		reported.GetNetworkSummary().Network = &network.Self
+		network.Name, network.Summary = name, reported
 		dc.Network = append(dc.Network, network.Self)
 		return nil
 	})
@@ -182,6 +227,9 @@ func (w *world) addPortgroup(folder *mo.Folder, switchName, name string) *mo.Dis
 func asNetwork(object mo.Reference) *mo.Network {
 	if group, ok := object.(*mo.DistributedVirtualPortgroup); ok {
 		return &group.Network
+	}
+	if opaque, ok := object.(*mo.OpaqueNetwork); ok {
+		return &opaque.Network
 	}
 	return object.(*mo.Network)
 }
@@ -224,13 +272,12 @@ func (w *world) hostsIn(dc *mo.Datacenter) (hosts []*mo.HostSystem) {
 	return hosts
 }
 
-// connect gives every host of a datacenter all of its datastores and networks.
+// connect gives every host of a datacenter all of its shared datastores and networks.
 func (w *world) connect(dc *mo.Datacenter) {
 	for _, host := range w.hostsIn(dc) {
 		cluster := get[*mo.ClusterComputeResource](w, *host.Parent)
 		for _, r := range dc.Datastore {
-			if !slices.Contains(host.Datastore, r) {
-				ds := get[*datastore](w, r)
+			if ds := get[*datastore](w, r); !slices.Contains(host.Datastore, r) && (ds.localTo == nil || ds.localTo == host) {
 				ds.Host = append(ds.Host, types.DatastoreHostMount{Key: host.Self, MountInfo: types.HostMountInfo{
 					AccessMode: "readWrite", Mounted: new(true), Accessible: &ds.Summary.Accessible,
 				}})

@@ -23,6 +23,10 @@ type machine struct {
 	snapshots  []*snapshot
 	// busy is the foreign task that blocks writes.
 	busy *mo.Task
+	// policy is that of the VM's home; nil is the datastore's default.
+	policy        *policy
+	customization *customization
+	firstBoot     *FirstBoot
 }
 
 func (vm *machine) plainName() string { return unescapeName(vm.Name) }
@@ -204,14 +208,19 @@ func (w *world) destroy(r *request, vm *machine, _ *types.Destroy_Task) *fault {
 			w.deleteFile(r, file)
 		}
 	}
+	w.unlist(vm)
+	delete(w.objects, vm.Self)
+	vm.home.releaseDirectory(vm.directory)
+	w.record(r, Event{Kind: VMDestroyed, VM: vm.plainName()})
+	return nil
+}
+
+// unlist takes a VM out of the inventory, so that only its reference finds it.
+func (w *world) unlist(vm *machine) {
 	w.link(vm, nil, nil)
 	w.leavePool(vm)
 	folder := get[*mo.Folder](w, *vm.Parent)
 	folder.ChildEntity = without(folder.ChildEntity, vm.Self)
 	vm.host.Vm = without(vm.host.Vm, vm.Self)
 	w.machines = without(w.machines, vm)
-	delete(w.objects, vm.Self)
-	vm.home.releaseDirectory(vm.directory)
-	w.record(r, Event{Kind: VMDestroyed, VM: vm.plainName()})
-	return nil
 }

@@ -25,15 +25,15 @@ func unescapeName(name string) string {
 	})
 }
 
-// claimName returns the stored form of a name that a client sent for a child of folder. The child
+// claimName returns the stored form of a name that a client sent for a child of parent. The child
 // being renamed, if any, is self.
-func (w *world) claimName(folder *mo.Folder, sent string, self ref) (string, *fault) {
+func (w *world) claimName(parent mo.Entity, sent string, self ref) (string, *fault) {
 	plain := unescapeName(sent)
 	if length := utf8.RuneCountInString(plain); length == 0 || length > maxNameLength {
 		return "", failf(&types.InvalidName{Name: sent}, "'%s' is invalid or exceeds the maximum number of characters permitted.", sent)
 	}
 	name := escapeName(plain)
-	if other := w.child(folder, name); other != nil && other.Reference() != self {
+	if other := w.child(parent, name); other != nil && other.Reference() != self {
 		return "", failf(&types.DuplicateName{Name: name, Object: other.Reference()}, "The name '%s' already exists.", name)
 	}
 	return name, nil

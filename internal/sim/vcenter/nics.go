@@ -15,6 +15,7 @@ const (
 	maxNICs      = 10
 	firstNICKey  = 4000
 	firstNICUnit = 7
+	multicastBit = 1
 )
 
 func nicsOf(devices object.VirtualDeviceList) (nics []*types.VirtualEthernetCard) {
@@ -41,6 +42,12 @@ func (w *world) networkOf(dc *mo.Datacenter, backing types.BaseVirtualDeviceBack
 			if ok && unescapeName(network.Name) == unescapeName(b.DeviceName) && (found == nil || (b.Network != nil && *b.Network == r)) {
 				found = network
 			}
+		case *types.VirtualEthernetCardOpaqueNetworkBackingInfo:
+			if opaque, ok := w.objects[r].(*mo.OpaqueNetwork); ok {
+				if s := opaque.Summary.(*types.OpaqueNetworkSummary); s.OpaqueNetworkId == b.OpaqueNetworkId && s.OpaqueNetworkType == b.OpaqueNetworkType {
+					return &opaque.Network
+				}
+			}
 		case *types.VirtualEthernetCardDistributedVirtualPortBackingInfo:
 			group, ok := w.objects[r].(*mo.DistributedVirtualPortgroup)
 			if ok && group.Key == b.Port.PortgroupKey &&
@@ -53,8 +60,11 @@ func (w *world) networkOf(dc *mo.Datacenter, backing types.BaseVirtualDeviceBack
 }
 
 func (d *draft) addNIC(c deviceChange, nic *types.VirtualEthernetCard) *fault {
+	if _, abstract := c.Device.(*types.VirtualEthernetCard); abstract {
+		return c.invalid("device")
+	}
 	for i := range int32(maxNICs) {
-		if d.devices().FindByKey(firstNICKey+i) == nil {
+		if d.devices().FindByKey(firstNICKey+i) == nil && (nic.UnitNumber == nil || *nic.UnitNumber == firstNICUnit+i) {
 			sent := *nic
 			nic.Key, nic.ControllerKey, nic.UnitNumber = firstNICKey+i, pciControllerKey, new(firstNICUnit+i)
 			nic.AddressType, nic.MacAddress = string(types.VirtualEthernetCardMacTypeAssigned), d.world.newMAC()
@@ -62,7 +72,10 @@ func (d *draft) addNIC(c deviceChange, nic *types.VirtualEthernetCard) *fault {
 			return d.wire(c, nic, &sent)
 		}
 	}
-	return failf(&types.TooManyDevices{}, "Number of virtual devices exceeds the maximum for a given controller.")
+	if len(nicsOf(d.devices())) < maxNICs {
+		return c.invalid("device.unitNumber")
+	}
+	return tooManyDevices()
 }
 
 func (d *draft) editNIC(c deviceChange, nic *types.VirtualEthernetCard) *fault {
@@ -92,7 +105,7 @@ func (d *draft) wire(c deviceChange, nic, sent *types.VirtualEthernetCard) *faul
 	}
 	if isManual(sent) {
 		mac, err := net.ParseMAC(sent.MacAddress)
-		if err != nil || strings.Count(sent.MacAddress, ":") != 5 {
+		if err != nil || strings.Count(sent.MacAddress, ":") != 5 || mac[0]&multicastBit != 0 {
 			return c.invalid("device.macAddress")
 		}
 		nic.AddressType, nic.MacAddress = string(types.VirtualEthernetCardMacTypeManual), mac.String()

@@ -26,6 +26,9 @@ func (w *world) powerOn(r *request, vm *machine, _ *types.PowerOnVM_Task) *fault
 	if vm.running() {
 		return invalidPowerState(vm, poweredOn)
 	}
+	if vm.host.Runtime.InMaintenanceMode {
+		return inMaintenance(vm.host)
+	}
 	for _, disk := range disksOf(vm.devices()) {
 		file := w.baseFile(disk)
 		if file == nil {
@@ -93,8 +96,10 @@ func (w *world) setPower(r *request, vm *machine, state types.VirtualMachinePowe
 	}
 	if vm.running() {
 		vm.Runtime.BootTime = new(time.Now())
+		w.beginBoot(vm)
 		w.duringPowerCycle(vm, w.options.GuestBoot, func() {
 			vm.toolsRunning = true
+			w.finishCustomization(vm)
 			w.publish(vm)
 		})
 	}

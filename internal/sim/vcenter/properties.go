@@ -19,6 +19,10 @@ func (w *world) properties(s *session, r ref) (reflect.Value, bool) {
 		return reflect.Value{}, false
 	case *machine:
 		object = o.visible()
+	case *datastore:
+		o.publishSpace()
+	case *mo.StoragePod:
+		w.publishPodSpace(o)
 	case *containerView:
 		o.View = w.contained(o)
 	case *mo.ListView:

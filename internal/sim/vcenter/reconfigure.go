@@ -24,11 +24,13 @@ type draft struct {
 	// keys maps the temporary keys of added devices to their real ones.
 	keys     map[int32]int32
 	newFiles []*diskFile
-	onCommit []func()
+	// growthKiB is what thick disks grow by on each datastore.
+	growthKiB map[*datastore]int64
+	onCommit  []func()
 }
 
 func (w *world) newDraft(r *request, vm *machine, config *types.VirtualMachineConfigInfo) *draft {
-	return &draft{world: w, request: r, vm: vm, config: config, keys: map[int32]int32{}}
+	return &draft{world: w, request: r, vm: vm, config: config, keys: map[int32]int32{}, growthKiB: map[*datastore]int64{}}
 }
 
 func (d *draft) devices() object.VirtualDeviceList { return d.config.Hardware.Device }
@@ -89,7 +91,9 @@ func (d *draft) apply(spec *types.VirtualMachineConfigSpec) *fault {
 	if spec.ChangeVersion != "" && spec.ChangeVersion != d.config.ChangeVersion {
 		return failf(&types.ConcurrentAccess{}, "Cannot complete operation due to concurrent modification by another operation.")
 	}
-	steps := []func(*types.VirtualMachineConfigSpec) *fault{d.applyIdentity, d.applyOfflineSettings, d.applyCPUs, d.applyMemory}
+	steps := []func(*types.VirtualMachineConfigSpec) *fault{
+		d.applyIdentity, d.applyOfflineSettings, d.applyCPUs, d.applyMemory, d.applyVApp, d.applyHomePolicy,
+	}
 	for _, step := range steps {
 		if f := step(spec); f != nil {
 			return f
@@ -97,7 +101,10 @@ func (d *draft) apply(spec *types.VirtualMachineConfigSpec) *fault {
 	}
 	d.applySettings(spec)
 	d.applyExtraConfig(spec.ExtraConfig)
-	return d.applyDeviceChanges(spec.DeviceChange)
+	if f := d.applyDeviceChanges(spec.DeviceChange); f != nil {
+		return f
+	}
+	return cmp.Or(d.checkFirmware(), d.checkAllocations(), d.checkSpace())
 }
 
 func (d *draft) applyIdentity(spec *types.VirtualMachineConfigSpec) *fault {
@@ -161,8 +168,12 @@ func (d *draft) applyOfflineSettings(spec *types.VirtualMachineConfigSpec) *faul
 		assignOptional(&c.NestedHVEnabled, spec.NestedHVEnabled),
 		assignOptional(&c.Hardware.NumCoresPerSocket, spec.NumCoresPerSocket),
 		spec.Flags != nil && assignOptional(&c.Flags.DiskUuidEnabled, spec.Flags.DiskUuidEnabled),
+		spec.BootOptions != nil && assignOptional(&c.BootOptions.EfiSecureBootEnabled, spec.BootOptions.EfiSecureBootEnabled),
 		assign(&c.Firmware, spec.Firmware),
 		assign(&c.GuestId, spec.GuestId),
+	}
+	if isWindows(c) {
+		c.GuestFullName = "Microsoft Windows (64-bit)"
 	}
 	if d.live() && slices.Contains(changed, true) {
 		return invalidPowerState(d.vm, poweredOff)
@@ -209,7 +220,7 @@ func (d *draft) applyMemory(spec *types.VirtualMachineConfigSpec) *fault {
 		d.config.HotPlugMemoryLimit, d.config.HotPlugMemoryIncrementSize = 0, 0
 		if isTrue(d.config.MemoryHotAddEnabled) {
 			d.config.HotPlugMemoryLimit, d.config.HotPlugMemoryIncrementSize = 16*size, hotPlugIncrementMiB
-			if size <= linuxHotPlugBarrierMiB {
+			if size <= linuxHotPlugBarrierMiB && !isWindows(d.config) {
 				d.config.HotPlugMemoryLimit = linuxHotPlugBarrierMiB
 			}
 		}
@@ -230,10 +241,17 @@ func (d *draft) applySettings(spec *types.VirtualMachineConfigSpec) {
 	assign(&c.ManagedBy, spec.ManagedBy)
 	assignOptional(&c.ChangeTrackingEnabled, spec.ChangeTrackingEnabled)
 	assignOptional(&c.MemoryReservationLockedToMax, spec.MemoryReservationLockedToMax)
+	if isTrue(c.MemoryReservationLockedToMax) {
+		c.MemoryAllocation.Reservation = new(int64(c.Hardware.MemoryMB))
+	}
 }
 
 // keysWithOwnField are ignored in extraConfig, because the ConfigSpec has a field for them.
-var keysWithOwnField = []string{"annotation", "displayname", "firmware", "guestos", "memsize", "numvcpus", "uuid.bios", "vc.uuid"}
+var keysWithOwnField = []string{
+	"annotation", "displayname", "firmware", "guestos", "memsize", "numvcpus", "uuid.bios", "vc.uuid",
+	"cpuid.corespersocket", "mem.hotadd", "vcpu.hotadd", "vcpu.hotremove", "vhv.enable", "virtualhw.version",
+	"uefi.secureboot.enabled", "sched.cpu.min", "sched.cpu.max", "sched.mem.min", "sched.mem.max",
+}
 
 // applyExtraConfig merges by key, without regard to case. An empty value deletes.
 func (d *draft) applyExtraConfig(options []types.BaseOptionValue) {

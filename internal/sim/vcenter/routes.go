@@ -14,12 +14,12 @@ type returned[T any] struct {
 
 type nothing struct{}
 
-var methodsBeforeLogin = []string{"RetrieveServiceContent", "RetrieveContent", "Login", "RetrieveProperties", "RetrievePropertiesEx"}
+var methodsBeforeLogin = []string{"RetrieveServiceContent", "RetrieveContent", "PbmRetrieveServiceContent", "Login", "RetrieveProperties", "RetrievePropertiesEx"}
 
 // replacedManagers keep their state in the stand-in, so the simulator's methods would mislead.
 var replacedManagers = []string{
 	"SessionManager", "PropertyCollector", "ViewManager", "SearchIndex", "TaskManager",
-	"VcenterVStorageObjectManager", "VirtualDiskManager", "FileManager",
+	"VcenterVStorageObjectManager", "VirtualDiskManager", "FileManager", "CustomizationSpecManager", "StorageResourceManager",
 }
 
 // routes holds, by request type, every method that the stand-in answers itself.
@@ -52,6 +52,16 @@ var routes = routeTable(
 	query((*world).findChild),
 	query((*world).findByInventoryPath),
 	query((*world).createFolder),
+	query((*world).createPool),
+	query((*world).recommendDatastores),
+	task("Folder.moveInto", (*world).moveIntoFolder),
+	vmTask("VirtualMachine.relocate", (*world).relocate),
+	vmTask("VirtualMachine.upgradeVirtualHardware", (*world).upgrade),
+
+	vmTask("VirtualMachine.customize", (*world).customize),
+	query((*world).storedCustomization),
+	query((*world).customizationExists),
+	command((*world).storeCustomization),
 
 	task("VirtualMachine.clone", (*world).clone),
 	vmTask("VirtualMachine.reconfigure", (*world).reconfigure),
@@ -81,6 +91,14 @@ var routes = routeTable(
 	task(diskManager+"createSnapshot", (*world).createDiskSnapshot),
 	task(diskManager+"deleteSnapshot", (*world).deleteDiskSnapshot),
 	task(diskManager+"reconcileDatastoreInventory", (*world).reconcileDatastore),
+	task(diskManager+"cloneVStorageObject", (*world).cloneDisk),
+	task(diskManager+"createDiskFromSnapshot", (*world).createDiskFromSnapshot),
+	task(diskManager+"relocateVStorageObject", (*world).relocateDisk),
+	task(diskManager+"updateVStorageObjectPolicy", (*world).updateDiskPolicy),
+	query((*world).registerDisk),
+	command((*world).attachDiskTag),
+	command((*world).detachDiskTag),
+	query((*world).listDiskTags),
 	query((*world).retrieveDisk),
 	query((*world).listDisks),
 	query((*world).retrieveDiskSnapshots),
@@ -95,6 +113,12 @@ var routes = routeTable(
 	query((*world).globalSearch),
 	query((*world).globalMetadata),
 	query((*world).globalAssociations),
+
+	query((*world).policyService),
+	query((*world).queryPolicies),
+	polymorphicQuery((*world).retrievePolicies),
+	query((*world).associatedPolicy),
+	query((*world).associatedPolicies),
 )
 
 const diskManager = "vslm.vcenter.VStorageObjectManager."
@@ -116,6 +140,16 @@ func query[Req, Res any](serve func(*world, *request, *Req) (Res, *fault)) route
 	return routeEntry{reflect.TypeFor[*Req](), func(w *world, r *request) (any, *fault) {
 		result, f := serve(w, r, r.Body.(*Req))
 		return returned[Res]{result}, f
+	}}
+}
+
+// polymorphicQuery is query for results that name their own type on the wire.
+func polymorphicQuery[Req, Res any](serve func(*world, *request, *Req) (Res, *fault)) routeEntry {
+	return routeEntry{reflect.TypeFor[*Req](), func(w *world, r *request) (any, *fault) {
+		result, f := serve(w, r, r.Body.(*Req))
+		return struct {
+			Value Res `xml:"returnval,omitempty,typeattr"`
+		}{result}, f
 	}}
 }
 

@@ -12,6 +12,8 @@ func children(parent mo.Reference) []ref {
 	switch p := parent.(type) {
 	case *mo.Folder:
 		return p.ChildEntity
+	case *mo.StoragePod:
+		return p.ChildEntity
 	case *mo.Datacenter:
 		return []ref{p.VmFolder, p.HostFolder, p.DatastoreFolder, p.NetworkFolder}
 	case *mo.ClusterComputeResource:

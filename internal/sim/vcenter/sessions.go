@@ -14,6 +14,8 @@ type session struct {
 	types.UserSession
 	objects map[ref]mo.Reference
 	pages   map[string]resultPages
+	// overREST is set for a login to /rest, which is not valid for SOAP, nor the reverse.
+	overREST bool
 }
 
 func (o Options) accepts(login *types.Login) bool {

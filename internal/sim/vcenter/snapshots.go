@@ -27,29 +27,33 @@ func (w *world) createSnapshot(r *request, req *types.CreateSnapshot_Task) (job,
 		if vm.Config.Template {
 			return nil, notSupported()
 		}
-		s := &snapshot{}
-		s.Self, s.Vm, s.Config = w.newRef("VirtualMachineSnapshot", "snapshot-"), vm.Self, *deepCopy(vm.Config)
-		s.node = types.VirtualMachineSnapshotTree{
-			Snapshot: s.Self, Vm: vm.Self, Id: int32(w.serial), Name: req.Name, Description: req.Description,
-			CreateTime: time.Now(), State: poweredOff,
-		}
-		if req.Memory {
-			s.node.State = vm.Runtime.PowerState
-		}
-		for _, disk := range disksOf(vm.devices()) {
-			if parent := backingOf(disk); !strings.HasPrefix(parent.DiskMode, "independent") {
-				delta := *parent
-				delta.Parent = parent
-				delta.FileName = fmt.Sprintf("%s-%06d.vmdk", strings.TrimSuffix(baseBacking(disk).FileName, ".vmdk"), s.node.Id)
-				disk.Backing = &delta
-				s.diskUUIDs = append(s.diskUUIDs, parent.Uuid)
-			}
-		}
-		w.objects[s.Self] = s
-		vm.snapshots = append(vm.snapshots, s)
-		vm.publishSnapshots()
-		return s.Self, nil
+		return w.takeSnapshot(vm, req), nil
 	}), nil
+}
+
+func (w *world) takeSnapshot(vm *machine, req *types.CreateSnapshot_Task) ref {
+	s := &snapshot{}
+	s.Self, s.Vm, s.Config = w.newRef("VirtualMachineSnapshot", "snapshot-"), vm.Self, *deepCopy(vm.Config)
+	s.node = types.VirtualMachineSnapshotTree{
+		Snapshot: s.Self, Vm: vm.Self, Id: int32(w.serial), Name: req.Name, Description: req.Description,
+		CreateTime: time.Now(), State: poweredOff,
+	}
+	if req.Memory {
+		s.node.State = vm.Runtime.PowerState
+	}
+	for _, disk := range disksOf(vm.devices()) {
+		if parent := backingOf(disk); !strings.HasPrefix(parent.DiskMode, "independent") {
+			delta := *parent
+			delta.Parent = parent
+			delta.FileName = fmt.Sprintf("%s-%06d.vmdk", strings.TrimSuffix(baseBacking(disk).FileName, ".vmdk"), s.node.Id)
+			disk.Backing = &delta
+			s.diskUUIDs = append(s.diskUUIDs, parent.Uuid)
+		}
+	}
+	w.objects[s.Self] = s
+	vm.snapshots = append(vm.snapshots, s)
+	vm.publishSnapshots()
+	return s.Self
 }
 
 func (w *world) removeSnapshot(r *request, req *types.RemoveSnapshot_Task) (job, *fault) {

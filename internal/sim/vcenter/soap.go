@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/vmware/govmomi/pbm"
 	"github.com/vmware/govmomi/simulator"
 	"github.com/vmware/govmomi/vim25"
 	"github.com/vmware/govmomi/vim25/soap"
@@ -19,7 +20,7 @@ import (
 
 type ref = types.ManagedObjectReference
 
-// request is one SOAP call.
+// request is one SOAP or REST call.
 type request struct {
 	*simulator.Method
 	http      *http.Request
@@ -39,6 +40,8 @@ type reply struct {
 	header http.Header
 	body   []byte
 	lost   bool
+	// fault is what the body says, if it is a refusal, for the REST endpoint to say in its own way.
+	fault *fault
 }
 
 // fault is a vSphere fault and the text that goes with it.
@@ -85,15 +88,16 @@ func methodNotFound(r *request) *fault {
 	return failf(&types.MethodNotFound{Receiver: r.This, Method: r.Name}, "Method %s was not found on %s.", r.Name, r.This)
 }
 
+var soapNamespaces = map[string]string{
+	vim25.Path: vim25.Namespace, vslm.Path: vslm.Namespace, pbm.Path: pbm.Namespace, pbm.Path + vim25.Path: pbm.Namespace,
+}
+
 func readRequest(r *http.Request) (*request, error) {
 	raw, err := io.ReadAll(r.Body)
 	if err != nil {
 		return nil, err
 	}
-	namespace := vim25.Namespace
-	if r.URL.Path == vslm.Path {
-		namespace = vslm.Namespace
-	}
+	namespace := soapNamespaces[r.URL.Path]
 	typeByName := types.TypeFunc()
 	method, err := simulator.UnmarshalBody(func(name string) (reflect.Type, bool) {
 		name = name[strings.IndexByte(name, ':')+1:]
@@ -107,6 +111,9 @@ func readRequest(r *http.Request) (*request, error) {
 
 // sessionKey follows vCenter: /sdk reads the HTTP cookie, and other endpoints a SOAP header.
 func (r *request) sessionKey() string {
+	if r.overREST() {
+		return r.http.Header.Get(restSessionHeader)
+	}
 	if r.namespace != vim25.Namespace {
 		if r.Header.Cookie == nil {
 			return ""
@@ -147,7 +154,7 @@ func faultReply(f *fault) reply {
 		Attr: []xml.Attr{{Name: xml.Name{Local: "xsi:type"}, Value: kind}},
 	})
 	body.WriteString("</detail></soapenv:Fault>" + envelopeEnd)
-	return reply{status: http.StatusInternalServerError, body: body.Bytes()}
+	return reply{status: http.StatusInternalServerError, body: body.Bytes(), fault: f}
 }
 
 func encode(to *bytes.Buffer, value any, start xml.StartElement) {

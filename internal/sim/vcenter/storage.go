@@ -30,6 +30,10 @@ type datastore struct {
 	files       map[string]*diskFile
 	directories map[string]bool
 	forcesThin  bool
+	// strictSharing lets only eager-zeroed disks have several writers.
+	strictSharing bool
+	// localTo is nil for a shared datastore.
+	localTo *mo.HostSystem
 }
 
 type diskFile struct {
@@ -40,6 +44,10 @@ type diskFile struct {
 	provisioning provisioning
 	// disk is nil for a plain VMDK.
 	disk *firstClassDisk
+	// policy is nil for the datastore's default.
+	policy *policy
+	// content stands for the data, and is carried by copies.
+	content string
 }
 
 func (ds *datastore) path(name string) string { return "[" + ds.Name + "] " + name }
@@ -185,6 +193,35 @@ func (w *world) growFile(file *diskFile, capacityKiB int64) {
 	file.capacityKiB = capacityKiB
 	for _, a := range w.attachments(file) {
 		setCapacity(a.disk, capacityKiB)
+	}
+	if file.disk != nil {
+		w.catalogue(file.disk)
+	}
+}
+
+// moveFile gives a file another place, in every VM and snapshot that has it.
+func (w *world) moveFile(file *diskFile, to *datastore, name string) {
+	oldStem := strings.TrimSuffix(file.path(), ".vmdk")
+	delete(file.datastore.files, file.name)
+	file.datastore, file.name = to, name
+	to.files[name] = file
+	if to.forcesThin {
+		file.provisioning = thin
+	}
+	for _, a := range w.attachments(file) {
+		disks := []*types.VirtualDisk{a.disk}
+		for _, s := range a.vm.snapshots {
+			disks = append(disks, disksOf(s.Config.Hardware.Device)...)
+		}
+		for _, disk := range disks {
+			for link := backingOf(disk); link != nil && link.Uuid == file.uuid; link = link.Parent {
+				link.FileName = strings.TrimSuffix(file.path(), ".vmdk") + strings.TrimPrefix(link.FileName, oldStem)
+				link.Datastore = new(to.Self)
+				link.ThinProvisioned, link.EagerlyScrub = new(file.provisioning == thin), new(file.provisioning == eagerZeroed)
+			}
+		}
+		a.vm.stamp()
+		w.publish(a.vm)
 	}
 	if file.disk != nil {
 		w.catalogue(file.disk)

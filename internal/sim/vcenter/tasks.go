@@ -18,6 +18,8 @@ type job struct {
 	lane string
 	// apply runs under the lock at the task's end. If it fails it must have changed nothing.
 	apply effect
+	// abandon, if set, undoes what was begun before the task when an injected fault ends it.
+	abandon func()
 }
 
 type effect func() (result types.AnyType, _ *fault)
@@ -74,6 +76,9 @@ func (w *world) startTask(r *request, descriptionID string, j job) ref {
 	t := w.newTask(j.entity, r.Name, descriptionID, r.session.UserName)
 	finish := func() {
 		if r.taskFault != nil {
+			if j.abandon != nil {
+				j.abandon()
+			}
 			endTask(t, nil, r.taskFault)
 			return
 		}

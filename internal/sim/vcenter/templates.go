@@ -33,6 +33,16 @@ func (c Controller) device() types.BaseVirtualSCSIController {
 	}
 }
 
+// WindowsGuest is the guest id of Windows Server 2022.
+const WindowsGuest = "windows2019srvNext_64Guest"
+
+// VAppProperty is a string property of a template's vApp configuration.
+type VAppProperty struct {
+	ID, Default string
+	// Fixed makes it not user-configurable.
+	Fixed bool
+}
+
 // Template describes a VM template with 1 CPU and 1024 MiB. Only Name is needed.
 type Template struct {
 	Name string
@@ -54,33 +64,48 @@ type Template struct {
 	ChangeTracking bool
 	Annotation     string
 	ExtraConfig    map[string]string
+	// GuestID defaults to "ubuntu64Guest". One that starts with "win", such as WindowsGuest, takes Sysprep.
+	GuestID string
+	// SecureBoot and TPM need EFI.
+	EFI, SecureBoot, TPM bool
+	// Snapshot names a snapshot to take, which linked clones need.
+	Snapshot string
+	VApp     []VAppProperty
 }
 
 // AddTemplate adds a template on the first host and datastore of its datacenter.
 func (s *Sim) AddTemplate(ctx context.Context, t Template) error {
 	return s.build(ctx, t.Datacenter, func(w *world, dc *mo.Datacenter) error {
-		hosts := w.hostsIn(dc)
-		if len(hosts) == 0 || len(dc.Datastore) == 0 {
-			return fmt.Errorf("template %q needs a cluster and a datastore in its datacenter", t.Name)
-		}
-		if t.Networks == nil && len(dc.Network) > 0 {
-			t.Networks = []string{unescapeName(asNetwork(w.objects[dc.Network[0]]).Name)}
-		}
-		at := placement{
-			folder: w.folderAt(dc.VmFolder, cmp.Or(t.Folder, "templates")),
-			host:   hosts[0], datastore: get[*datastore](w, dc.Datastore[0]),
-		}
-		d, f := w.draftNew(&request{admin: true}, escapeName(t.Name), at, bareConfig(cmp.Or(t.HardwareVersion, 19)))
-		if f == nil {
-			f = d.apply(t.spec())
-		}
-		if f != nil {
-			return fmt.Errorf("template %q: %s", t.Name, f.message)
-		}
-		d.config.Template, d.vm.hasTools = true, !t.NoTools
-		w.register(d, at)
-		return nil
+		_, err := w.addTemplate(dc, t)
+		return err
 	})
+}
+
+func (w *world) addTemplate(dc *mo.Datacenter, t Template) (*machine, error) {
+	hosts := w.hostsIn(dc)
+	if len(hosts) == 0 || len(hosts[0].Datastore) == 0 {
+		return nil, fmt.Errorf("template %q needs a cluster and a datastore in its datacenter", t.Name)
+	}
+	if t.Networks == nil && len(dc.Network) > 0 {
+		t.Networks = []string{unescapeName(asNetwork(w.objects[dc.Network[0]]).Name)}
+	}
+	at := placement{
+		folder: w.folderAt(dc.VmFolder, cmp.Or(t.Folder, "templates")),
+		host:   hosts[0], datastore: get[*datastore](w, hosts[0].Datastore[0]),
+	}
+	d, f := w.draftNew(&request{admin: true}, escapeName(t.Name), at, bareConfig(cmp.Or(t.HardwareVersion, 19)))
+	if f == nil {
+		f = d.apply(t.spec())
+	}
+	if f != nil {
+		return nil, fmt.Errorf("template %q: %s", t.Name, f.message)
+	}
+	d.config.Template, d.vm.hasTools = true, !t.NoTools
+	w.register(d, at)
+	if t.Snapshot != "" {
+		w.takeSnapshot(d.vm, &types.CreateSnapshot_Task{Name: t.Snapshot})
+	}
+	return d.vm, nil
 }
 
 // bareConfig has the devices that every VM is born with.
@@ -108,6 +133,20 @@ func (t Template) spec() *types.VirtualMachineConfigSpec {
 	spec := &types.VirtualMachineConfigSpec{
 		Annotation: t.Annotation, CpuHotAddEnabled: &t.HotAdd, MemoryHotAddEnabled: &t.HotAdd,
 		ChangeTrackingEnabled: &t.ChangeTracking, Flags: &types.VirtualMachineFlagInfo{DiskUuidEnabled: &t.DiskUUIDs},
+	}
+	spec.GuestId, spec.BootOptions = t.GuestID, &types.VirtualMachineBootOptions{EfiSecureBootEnabled: &t.SecureBoot}
+	if t.EFI {
+		spec.Firmware = firmwareEFI
+	}
+	if len(t.VApp) > 0 {
+		vApp := &types.VmConfigSpec{OvfEnvironmentTransport: []string{"com.vmware.guestInfo"}}
+		for i, p := range t.VApp {
+			vApp.Property = append(vApp.Property, types.VAppPropertySpec{
+				ArrayUpdateSpec: types.ArrayUpdateSpec{Operation: types.ArrayUpdateOperationAdd},
+				Info:            &types.VAppPropertyInfo{Key: int32(i), Id: p.ID, Type: "string", DefaultValue: p.Default, UserConfigurable: new(!p.Fixed)},
+			})
+		}
+		spec.VAppConfig = vApp
 	}
 	for key, value := range t.ExtraConfig {
 		spec.ExtraConfig = append(spec.ExtraConfig, &types.OptionValue{Key: key, Value: value})
@@ -139,6 +178,9 @@ func (t Template) spec() *types.VirtualMachineConfigSpec {
 		}
 		nic.Connectable = &types.VirtualDeviceConnectInfo{StartConnected: true, AllowGuestControl: true}
 		add(nic, "")
+	}
+	if t.TPM {
+		add(&types.VirtualTPM{}, "")
 	}
 	return spec
 }

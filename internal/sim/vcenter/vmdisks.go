@@ -24,9 +24,10 @@ func disksOf(devices object.VirtualDeviceList) (disks []*types.VirtualDisk) {
 // backingOf is for attached disks, which all have a flat backing.
 func backingOf(disk *types.VirtualDisk) *flatBacking { return disk.Backing.(*flatBacking) }
 
+// baseBacking is the oldest link that the VM owns, so for a linked clone it has a parent.
 func baseBacking(disk *types.VirtualDisk) *flatBacking {
 	backing := backingOf(disk)
-	for backing.Parent != nil {
+	for backing.Parent != nil && backing.Parent.Uuid == backing.Uuid {
 		backing = backing.Parent
 	}
 	return backing
@@ -34,6 +35,10 @@ func baseBacking(disk *types.VirtualDisk) *flatBacking {
 
 func isMultiWriter(disk *types.VirtualDisk) bool {
 	return backingOf(disk).Sharing == string(types.VirtualDiskSharingSharingMultiWriter)
+}
+
+func (f *diskFile) allowsSharingOf(disk *types.VirtualDisk) bool {
+	return !isMultiWriter(disk) || !f.datastore.strictSharing || f.provisioning == eagerZeroed
 }
 
 func setCapacity(disk *types.VirtualDisk, kib int64) {
@@ -56,15 +61,20 @@ func describeFile(disk *types.VirtualDisk, file *diskFile) {
 
 // newFile plans a disk file. With no name it goes in the VM's directory.
 func (d *draft) newFile(ds *datastore, name string, capacityKiB int64, p provisioning) *diskFile {
-	for n := 0; name == ""; n++ {
-		candidate := d.vm.directory + "/" + numbered(d.vm.directory, n) + ".vmdk"
-		if d.file(ds, candidate) == nil {
-			name = candidate
-		}
+	if name == "" {
+		name = d.freeFileName(ds)
 	}
 	file := ds.newFile(name, capacityKiB, p)
 	d.newFiles = append(d.newFiles, file)
 	return file
+}
+
+func (d *draft) freeFileName(ds *datastore) string {
+	for n := 0; ; n++ {
+		if name := d.vm.directory + "/" + numbered(d.vm.directory, n) + ".vmdk"; d.file(ds, name) == nil {
+			return name
+		}
+	}
 }
 
 // file finds an existing or planned file.
@@ -109,6 +119,10 @@ func (d *draft) addDisk(c deviceChange, disk *types.VirtualDisk) *fault {
 	if f := d.canHold(c, disk, file); f != nil {
 		return f
 	}
+	// A disk that is added without a profile loses the policy it had.
+	if f := d.setPolicy(&file.policy, c.Profile); f != nil {
+		return f
+	}
 	d.recordDisk(DiskAttached, disk)
 	return nil
 }
@@ -122,7 +136,7 @@ func (d *draft) fileToAdd(c deviceChange, disk *types.VirtualDisk) (*diskFile, *
 			return nil, f
 		}
 	}
-	if f := ds.usable(); f != nil {
+	if f := cmp.Or(ds.usable(), ds.mountedOn(d.vm.host)); f != nil {
 		return nil, f
 	}
 	file := d.file(ds, name)
@@ -137,12 +151,18 @@ func (d *draft) fileToAdd(c deviceChange, disk *types.VirtualDisk) (*diskFile, *
 	case file != nil:
 		return nil, failf(&types.FileAlreadyExists{FileFault: types.FileFault{File: file.path()}},
 			"Cannot complete the operation because the file or folder %s already exists", file.path())
-	case isTrue(backing.ThinProvisioned):
-		return d.newFile(ds, name, capacity, thin), nil
-	case isTrue(backing.EagerlyScrub):
-		return d.newFile(ds, name, capacity, eagerZeroed), nil
 	}
-	return d.newFile(ds, name, capacity, lazyZeroed), nil
+	return d.newFile(ds, name, capacity, provisioningOf(backing)), nil
+}
+
+func provisioningOf(backing *flatBacking) provisioning {
+	switch {
+	case isTrue(backing.ThinProvisioned):
+		return thin
+	case isTrue(backing.EagerlyScrub):
+		return eagerZeroed
+	}
+	return lazyZeroed
 }
 
 const firstClassDiskHardware = 13
@@ -150,6 +170,9 @@ const firstClassDiskHardware = 13
 func (d *draft) canHold(c deviceChange, disk *types.VirtualDisk, file *diskFile) *fault {
 	if slices.ContainsFunc(disksOf(d.devices()), func(other *types.VirtualDisk) bool { return file.backs(other) }) {
 		return c.invalid("device.backing.fileName")
+	}
+	if !file.allowsSharingOf(disk) {
+		return c.invalidBacking()
 	}
 	if fcd := file.disk; fcd != nil {
 		if d.hardwareVersion() < firstClassDiskHardware {
@@ -173,7 +196,7 @@ func (d *draft) removeDisk(c deviceChange, disk *types.VirtualDisk) *fault {
 		return c.invalidOperation()
 	case d.live() && !kindOf(d.devices().FindByKey(disk.ControllerKey)).hotPlug:
 		return invalidPowerState(d.vm, poweredOff)
-	case backingOf(disk).Parent != nil && c.FileOperation == "":
+	case backingOf(disk) != baseBacking(disk) && c.FileOperation == "":
 		return c.invalid("device").because("vim.vm.diskInSnapshot",
 			"Cannot remove virtual disk from the virtual machine because it or one of its parent disks is part of a snapshot of the virtual machine.")
 	case d.live() && d.world.guests[d.vm.plainName()].HoldsDisks:
@@ -216,6 +239,14 @@ func (d *draft) editDisk(c deviceChange, disk *types.VirtualDisk) *fault {
 	if (modeChanged || sharingChanged || moved) && (d.live() || backing.Parent != nil) {
 		return c.invalidOperation()
 	}
+	if sharingChanged && !file.allowsSharingOf(disk) {
+		return c.invalidBacking()
+	}
+	if len(c.Profile) > 0 {
+		if f := d.setPolicy(&file.policy, c.Profile); f != nil {
+			return f
+		}
+	}
 	if moved {
 		if f := d.seat(c, &sent.VirtualDevice); f != nil {
 			return f
@@ -243,6 +274,7 @@ func (d *draft) growDisk(c deviceChange, disk *types.VirtualDisk, file *diskFile
 	if f := file.datastore.usable(); f != nil {
 		return f
 	}
+	d.growthKiB[file.datastore] += reservedKiB(file.provisioning, capacityKiB-disk.CapacityInKB)
 	setCapacity(disk, capacityKiB)
 	d.onCommit = append(d.onCommit, func() { d.world.growFile(file, capacityKiB) })
 	d.recordDisk(DiskGrown, disk)

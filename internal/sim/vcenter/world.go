@@ -43,6 +43,12 @@ type world struct {
 	catalog     map[string][]catalogEntry
 	sessions    map[string]*session
 
+	policies       []*policy
+	categories     []*category
+	tagged         map[taggable][]*tag
+	libraries      []*contentLibrary
+	customizations map[string]types.CustomizationSpec
+
 	// lanes holds, for each VM or disk, the end of the last task queued on it.
 	lanes map[string]chan struct{}
 	// pending counts the tasks and guest transitions under way.
@@ -61,21 +67,23 @@ func newWorld(o Options) *world {
 	content.About.FullName = "VMware vCenter Server 8.0.3 build-24022515 (stand-in)"
 	content.About.InstanceUuid = uuid.NewString()
 	w := &world{
-		options:   o,
-		content:   content,
-		managers:  managersOnDemand(content),
-		closed:    make(chan struct{}),
-		changed:   make(chan struct{}),
-		serial:    1,
-		random:    rand.New(rand.NewPCG(o.Seed, 0)),
-		objects:   map[ref]mo.Reference{},
-		root:      &mo.Folder{ChildType: []string{"Folder", "Datacenter"}},
-		disks:     map[string]*firstClassDisk{},
-		catalog:   map[string][]catalogEntry{},
-		sessions:  map[string]*session{},
-		lanes:     map[string]chan struct{}{},
-		guests:    map[string]Guest{},
-		addresses: map[string]int{},
+		options:        o,
+		content:        content,
+		managers:       managersOnDemand(content),
+		closed:         make(chan struct{}),
+		changed:        make(chan struct{}),
+		serial:         1,
+		random:         rand.New(rand.NewPCG(o.Seed, 0)),
+		objects:        map[ref]mo.Reference{},
+		root:           &mo.Folder{ChildType: []string{"Folder", "Datacenter"}},
+		disks:          map[string]*firstClassDisk{},
+		catalog:        map[string][]catalogEntry{},
+		sessions:       map[string]*session{},
+		lanes:          map[string]chan struct{}{},
+		guests:         map[string]Guest{},
+		addresses:      map[string]int{},
+		tagged:         map[taggable][]*tag{},
+		customizations: map[string]types.CustomizationSpec{},
 	}
 	w.root.Self, w.root.Name = content.RootFolder, "Datacenters"
 	w.objects[w.root.Self] = w.root
@@ -200,6 +208,12 @@ func (w *world) answer(r *request) reply {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	r.session = w.sessions[r.sessionKey()]
+	if r.session != nil && r.session.overREST != r.overREST() {
+		r.session = nil
+	}
+	if call, ok := r.Body.(*restCall); ok {
+		return w.answerREST(r, call)
+	}
 	if r.session == nil && !slices.Contains(methodsBeforeLogin, r.Name) {
 		return faultReply(notAuthenticated(r.This))
 	}
@@ -228,7 +242,11 @@ func (w *world) target(r *request) string {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if vm, ok := w.objects[r.This].(*machine); ok {
+	subject := r.This
+	if move, ok := r.Body.(*types.MoveIntoFolder_Task); ok && len(move.List) > 0 {
+		subject = move.List[0]
+	}
+	if vm, ok := w.objects[subject].(*machine); ok {
 		return vm.plainName()
 	}
 	if id, ok := argument[types.ID](r, "Id"); ok && w.disks[id.Id] != nil {
@@ -243,6 +261,14 @@ func createdName(r *request) string {
 		return unescapeName(body.Name)
 	case *types.CreateDisk_Task:
 		return body.Spec.Name
+	case *types.CloneVStorageObject_Task:
+		return body.Spec.Name
+	case *types.CreateDiskFromSnapshot_Task:
+		return body.Name
+	case *types.RegisterDisk:
+		return body.Name
+	case *restCall:
+		return body.createdName
 	}
 	return ""
 }
