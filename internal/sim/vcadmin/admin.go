@@ -2,8 +2,8 @@
 // so that tests can check the platform's state and cause drift. It uses nothing but the public API,
 // and works the same on a simulator and on a real vCenter.
 //
-// Objects go by their plain names, never escaped. A VM may also be named by its instance UUID, and
-// a First Class Disk by its id.
+// Objects go by their plain names, never escaped. A VM may also be named by its instance UUID or
+// managed object id, and a First Class Disk by its id.
 package vcadmin
 
 import (
@@ -12,11 +12,13 @@ import (
 	"fmt"
 	"net/url"
 	"strings"
+	"sync"
 
 	"github.com/vmware/govmomi/fault"
 	"github.com/vmware/govmomi/object"
 	"github.com/vmware/govmomi/property"
 	"github.com/vmware/govmomi/session"
+	"github.com/vmware/govmomi/vapi/rest"
 	"github.com/vmware/govmomi/view"
 	"github.com/vmware/govmomi/vim25"
 	"github.com/vmware/govmomi/vim25/mo"
@@ -48,6 +50,11 @@ type Admin struct {
 	catalog *vslm.Client
 	// inventory is a view of every entity.
 	inventory *view.ContainerView
+
+	// The REST login is put off until tags are asked for.
+	user   *url.Userinfo
+	restMu sync.Mutex
+	rest   *rest.Client
 }
 
 type ref = types.ManagedObjectReference
@@ -72,7 +79,7 @@ func Connect(ctx context.Context, c Config) (*Admin, error) {
 	if err := session.NewManager(client).Login(ctx, url.UserPassword(c.User, c.Password)); err != nil {
 		return nil, err
 	}
-	a := &Admin{client: client, disks: vslm.NewObjectManager(client)}
+	a := &Admin{client: client, disks: vslm.NewObjectManager(client), user: url.UserPassword(c.User, c.Password)}
 	if a.catalog, err = vslm.NewClient(ctx, client); err == nil {
 		a.inventory, err = view.NewManager(client).CreateContainerView(ctx, client.ServiceContent.RootFolder, nil, true)
 	}
@@ -88,7 +95,7 @@ func (a *Admin) Close(ctx context.Context) error {
 	if a.catalog != nil {
 		a.catalog.CloseIdleConnections()
 	}
-	return session.NewManager(a.client).Logout(ctx)
+	return errors.Join(a.closeREST(ctx), session.NewManager(a.client).Logout(ctx))
 }
 
 // Client gives the logged-in client, for whatever has no method here.
@@ -177,6 +184,14 @@ func (t tree) folderPath(folder *ref) string {
 		return ""
 	}
 	return strings.TrimPrefix(t.folderPath(t[*folder].parent)+"/"+t.name(folder), "/")
+}
+
+// poolPath is the path below the cluster's root pool.
+func (t tree) poolPath(pool *ref) string {
+	if pool == nil || t[*pool].parent == nil || t[*pool].parent.Type != "ResourcePool" {
+		return ""
+	}
+	return strings.TrimPrefix(t.poolPath(t[*pool].parent)+"/"+t.name(pool), "/")
 }
 
 // vmRoot returns the VM folder of the datacenter that holds an entity.

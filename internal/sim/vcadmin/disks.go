@@ -15,6 +15,13 @@ import (
 // Provisioning is how a disk's space is allocated.
 type Provisioning = types.BaseConfigInfoDiskFileBackingInfoProvisioningType
 
+// The kinds of provisioning.
+const (
+	Thin        = types.BaseConfigInfoDiskFileBackingInfoProvisioningTypeThin
+	Thick       = types.BaseConfigInfoDiskFileBackingInfoProvisioningTypeLazyZeroedThick
+	EagerZeroed = types.BaseConfigInfoDiskFileBackingInfoProvisioningTypeEagerZeroedThick
+)
+
 // Disk is a First Class Disk.
 type Disk struct {
 	ID, Name          string
@@ -33,12 +40,18 @@ func (a *Admin) Disks(ctx context.Context) ([]Disk, error) {
 	if err != nil {
 		return nil, err
 	}
-	for i := range all {
-		if all[i].Metadata, err = a.metadata(ctx, all[i].ID); err != nil {
+	var remaining []Disk
+	for _, disk := range all {
+		disk.Metadata, err = a.metadata(ctx, disk.ID)
+		if fault.Is(err, &types.NotFound{}) {
+			continue // Someone deleted it since it was listed.
+		}
+		if err != nil {
 			return nil, err
 		}
+		remaining = append(remaining, disk)
 	}
-	return all, nil
+	return remaining, nil
 }
 
 // Disk finds a First Class Disk.
@@ -104,12 +117,14 @@ func (a *Admin) metadata(ctx context.Context, id string) (map[string]string, err
 	return metadata, err
 }
 
-// NewDisk describes a thin First Class Disk made by hand.
+// NewDisk describes a First Class Disk made by hand.
 type NewDisk struct {
 	Name, Datastore   string
 	SizeMiB           int64
 	KeepAfterDeleteVM bool
 	Metadata          map[string]string
+	// Provisioning defaults to Thin.
+	Provisioning Provisioning
 }
 
 // CreateDisk creates a First Class Disk.
@@ -120,7 +135,9 @@ func (a *Admin) CreateDisk(ctx context.Context, d NewDisk) (Disk, error) {
 	}
 	spec := types.VslmCreateSpec{
 		Name: d.Name, CapacityInMB: d.SizeMiB, KeepAfterDeleteVm: &d.KeepAfterDeleteVM,
-		BackingSpec: &types.VslmCreateSpecDiskFileBackingSpec{VslmCreateSpecBackingSpec: types.VslmCreateSpecBackingSpec{Datastore: datastore}},
+		BackingSpec: &types.VslmCreateSpecDiskFileBackingSpec{
+			VslmCreateSpecBackingSpec: types.VslmCreateSpecBackingSpec{Datastore: datastore}, ProvisioningType: string(d.Provisioning),
+		},
 	}
 	for key, value := range d.Metadata {
 		spec.Metadata = append(spec.Metadata, types.KeyValue{Key: key, Value: value})
@@ -161,14 +178,12 @@ func (a *Admin) GrowDisk(ctx context.Context, disk string, sizeMiB int64) error 
 	if err != nil {
 		return err
 	}
-	vms, err := a.VMs(ctx)
+	vm, address, err := a.holder(ctx, found)
 	if err != nil {
 		return err
 	}
-	for _, vm := range vms {
-		if address := vm.AddressOf(found); address != "" {
-			return a.GrowAt(ctx, vm.InstanceUUID, address, sizeMiB)
-		}
+	if vm != "" {
+		return a.GrowAt(ctx, vm, address, sizeMiB)
 	}
 	return await(ctx)(a.disks.ExtendDisk(ctx, found.datastore, found.ID, sizeMiB))
 }
@@ -225,19 +240,32 @@ func (a *Admin) CreateDiskSnapshot(ctx context.Context, disk, description string
 	})
 }
 
+// DiskSnapshotID returns the id of the snapshot of a First Class Disk that has this description.
+func (a *Admin) DiskSnapshotID(ctx context.Context, disk, description string) (string, error) {
+	found, err := a.findDisk(ctx, disk)
+	if err != nil {
+		return "", err
+	}
+	info, err := a.disks.RetrieveSnapshotInfo(ctx, found.datastore, found.ID)
+	if err != nil {
+		return "", err
+	}
+	snapshot, err := only(info.Snapshots, "snapshot", description, func(s types.VStorageObjectSnapshotInfoVStorageObjectSnapshot) bool {
+		return s.Description == description
+	})
+	if err != nil {
+		return "", err
+	}
+	return snapshot.Id.Id, nil
+}
+
 // DeleteDiskSnapshot removes the snapshot of a First Class Disk that has this description.
 func (a *Admin) DeleteDiskSnapshot(ctx context.Context, disk, description string) error {
 	return a.runOnDisk(ctx, disk, func(d Disk) (*object.Task, error) {
-		info, err := a.disks.RetrieveSnapshotInfo(ctx, d.datastore, d.ID)
+		id, err := a.DiskSnapshotID(ctx, d.ID, description)
 		if err != nil {
 			return nil, err
 		}
-		snapshot, err := only(info.Snapshots, "snapshot", description, func(s types.VStorageObjectSnapshotInfoVStorageObjectSnapshot) bool {
-			return s.Description == description
-		})
-		if err != nil {
-			return nil, err
-		}
-		return a.disks.DeleteSnapshot(ctx, d.datastore, d.ID, snapshot.Id.Id)
+		return a.disks.DeleteSnapshot(ctx, d.datastore, d.ID, id)
 	})
 }

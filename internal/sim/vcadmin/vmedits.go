@@ -3,6 +3,8 @@ package vcadmin
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/vmware/govmomi/object"
 	"github.com/vmware/govmomi/vim25/mo"
@@ -72,11 +74,7 @@ func (a *Admin) SetAnnotation(ctx context.Context, vm, text string) error {
 
 // SetNetwork moves a NIC, counted from 0, to another network.
 func (a *Admin) SetNetwork(ctx context.Context, vm string, nic int, network string) error {
-	networkRef, err := a.lookup(ctx, "Network", network)
-	if err != nil {
-		return err
-	}
-	backing, err := object.NewReference(a.client, networkRef).(object.NetworkReference).EthernetCardBackingInfo(ctx)
+	backing, err := a.networkBacking(ctx, network)
 	if err != nil {
 		return err
 	}
@@ -144,7 +142,9 @@ type Clone struct {
 	Folder string
 	// Cluster and Datastore default to the source's.
 	Cluster, Datastore string
-	PowerOn            bool
+	// DataDisksMiB adds plain VMDKs by SCSI address, such as "scsi0:1", before any power-on.
+	DataDisksMiB map[string]int64
+	PowerOn      bool
 }
 
 // CloneVM makes a VM that carries nobody's marks but its source's.
@@ -170,6 +170,11 @@ func (a *Admin) CloneVM(ctx context.Context, c Clone) (VM, error) {
 		return VM{}, err
 	}
 	clone := object.NewVirtualMachine(a.client, info.Result.(ref))
+	for _, address := range slices.Sorted(maps.Keys(c.DataDisksMiB)) {
+		if _, err := a.AddPlainDisk(ctx, clone.Reference().Value, address, c.DataDisksMiB[address]); err != nil {
+			return VM{}, err
+		}
+	}
 	if c.PowerOn {
 		if err := await(ctx)(clone.PowerOn(ctx)); err != nil {
 			return VM{}, err

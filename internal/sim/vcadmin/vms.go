@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -29,6 +30,8 @@ type VM struct {
 	// Folder is the path below the datacenter's VM folder, such as "apps/db".
 	Folder        string
 	Host, Cluster string
+	// Pool is the path below the cluster's root pool, such as "apps/db".
+	Pool string
 	// Datastore holds the VM's configuration.
 	Datastore       string
 	Template        bool
@@ -39,9 +42,12 @@ type VM struct {
 	Annotation      string
 	ExtraConfig     map[string]string
 	DiskUUIDEnabled bool
-	Snapshots       []string
-	Controllers     []Controller
-	NICs            []NIC
+	Hardware        Hardware
+	// VApp holds the value or default of each vApp property by id, and is nil without a vApp configuration.
+	VApp        map[string]string
+	Snapshots   []string
+	Controllers []Controller
+	NICs        []NIC
 	// Disks is in order of controller and unit.
 	Disks []AttachedDisk
 }
@@ -64,17 +70,31 @@ type Controller struct {
 	Type ControllerType
 }
 
+// NICType is a model of network adapter.
+type NICType string
+
+// The usual models of network adapter.
+const (
+	VMXNet3 NICType = "vmxnet3"
+	E1000   NICType = "e1000"
+	E1000e  NICType = "e1000e"
+)
+
 // NIC is a network adapter.
 type NIC struct {
 	Network, MAC string
 	Connected    bool
+	Type         NICType
+	ManualMAC    bool
+	// NetworkID is the managed object id, or an opaque network's own id.
+	NetworkID string
 }
 
 // AttachedDisk is a disk as its VM has it.
 type AttachedDisk struct {
 	// Address is such as "scsi1:0".
 	Address string
-	// Path is that of the base disk, also under a snapshot.
+	// Path is that of the base disk, also under a snapshot and in a linked clone.
 	Path string
 	// ID is empty unless it is a First Class Disk.
 	ID      string
@@ -82,6 +102,13 @@ type AttachedDisk struct {
 	SizeMiB int64
 	Mode    types.VirtualDiskMode
 	Sharing types.VirtualDiskSharing
+
+	Datastore    string
+	Provisioning Provisioning
+	// Parent is the path of the disk that this one is a delta of, under a snapshot or in a linked clone.
+	Parent string
+
+	key int32
 }
 
 // DiskAt returns the disk at an address such as "scsi1:0".
@@ -141,7 +168,7 @@ func (a *Admin) handle(ctx context.Context, name string) (*object.VirtualMachine
 		return nil, err
 	}
 	found, err := only(machines, "VM", name, func(m mo.VirtualMachine) bool {
-		return unescape(m.Name) == name || strings.EqualFold(m.Summary.Config.InstanceUuid, name)
+		return unescape(m.Name) == name || m.Self.Value == name || strings.EqualFold(m.Summary.Config.InstanceUuid, name)
 	})
 	return object.NewVirtualMachine(a.client, found.Self), err
 }
@@ -159,6 +186,7 @@ func (t tree) describe(m mo.VirtualMachine) VM {
 	vm := VM{
 		InstanceUUID: m.Summary.Config.InstanceUuid, BIOSUUID: m.Summary.Config.Uuid, Template: m.Summary.Config.Template,
 		Name: unescape(m.Name), Folder: t.folderPath(m.Parent), Host: t.name(m.Runtime.Host), PowerState: m.Runtime.PowerState,
+		Pool:        t.poolPath(m.ResourcePool),
 		ExtraConfig: map[string]string{},
 	}
 	if m.Runtime.Host != nil {
@@ -176,7 +204,8 @@ func (t tree) describe(m mo.VirtualMachine) VM {
 	}
 	var home object.DatastorePath
 	home.FromString(config.Files.VmPathName)
-	vm.Datastore, vm.HardwareVersion, vm.Annotation = home.Datastore, config.Version, config.Annotation
+	vm.Datastore, vm.HardwareVersion, vm.Annotation = unescape(home.Datastore), config.Version, config.Annotation
+	vm.Hardware, vm.VApp = describeHardware(config), vAppValues(config)
 	vm.CPUs, vm.MemoryMiB = int(config.Hardware.NumCPU), int(config.Hardware.MemoryMB)
 	vm.DiskUUIDEnabled = config.Flags.DiskUuidEnabled != nil && *config.Flags.DiskUuidEnabled
 	for _, option := range config.ExtraConfig {
@@ -189,7 +218,7 @@ func (t tree) describe(m mo.VirtualMachine) VM {
 		}
 	}
 	for _, nic := range nics(devices) {
-		vm.NICs = append(vm.NICs, t.describeNIC(nic.GetVirtualEthernetCard()))
+		vm.NICs = append(vm.NICs, t.describeNIC(nic))
 	}
 	for _, disk := range disks(devices) {
 		vm.Disks = append(vm.Disks, describeDisk(devices, disk))
@@ -243,15 +272,21 @@ func disks(devices object.VirtualDeviceList) (found []*types.VirtualDisk) {
 	return found
 }
 
-func (t tree) describeNIC(card *types.VirtualEthernetCard) NIC {
-	nic := NIC{MAC: card.MacAddress, Connected: card.Connectable != nil && card.Connectable.Connected}
+func (t tree) describeNIC(device types.BaseVirtualEthernetCard) NIC {
+	card := device.GetVirtualEthernetCard()
+	nic := NIC{
+		MAC: card.MacAddress, Connected: card.Connectable != nil && card.Connectable.Connected,
+		Type:      NICType(strings.ToLower(strings.TrimPrefix(reflect.TypeOf(device).Elem().Name(), "Virtual"))),
+		ManualMAC: strings.EqualFold(card.AddressType, string(types.VirtualEthernetCardMacTypeManual)),
+	}
 	switch backing := card.Backing.(type) {
 	case *types.VirtualEthernetCardNetworkBackingInfo:
-		nic.Network = unescape(backing.DeviceName)
+		nic.Network, nic.NetworkID = unescape(backing.DeviceName), valueOf(backing.Network).Value
 	case *types.VirtualEthernetCardDistributedVirtualPortBackingInfo:
 		nic.Network = t.name(&ref{Type: "DistributedVirtualPortgroup", Value: backing.Port.PortgroupKey})
+		nic.NetworkID = backing.Port.PortgroupKey
 	case *types.VirtualEthernetCardOpaqueNetworkBackingInfo:
-		nic.Network = backing.OpaqueNetworkId
+		nic.Network, nic.NetworkID = backing.OpaqueNetworkId, backing.OpaqueNetworkId
 	}
 	return nic
 }
@@ -259,17 +294,30 @@ func (t tree) describeNIC(card *types.VirtualEthernetCard) NIC {
 func describeDisk(devices object.VirtualDeviceList, device *types.VirtualDisk) AttachedDisk {
 	disk := AttachedDisk{
 		Address: fmt.Sprintf("%s:%d", controllerName(devices.FindByKey(device.ControllerKey)), *device.UnitNumber),
-		SizeMiB: device.CapacityInKB >> 10,
+		SizeMiB: device.CapacityInKB >> 10, key: device.Key,
 	}
 	if device.VDiskId != nil {
 		disk.ID = device.VDiskId.Id
 	}
 	if backing, ok := device.Backing.(*types.VirtualDiskFlatVer2BackingInfo); ok {
 		disk.UUID, disk.Mode, disk.Sharing = backing.Uuid, types.VirtualDiskMode(backing.DiskMode), types.VirtualDiskSharing(backing.Sharing)
+		var place object.DatastorePath
+		place.FromString(backing.FileName)
+		disk.Datastore, disk.Provisioning, disk.Parent = unescape(place.Datastore), provisioningOf(backing), valueOf(backing.Parent).FileName
 		for backing.Parent != nil {
 			backing = backing.Parent
 		}
 		disk.Path = backing.FileName
 	}
 	return disk
+}
+
+func provisioningOf(backing *types.VirtualDiskFlatVer2BackingInfo) Provisioning {
+	switch {
+	case valueOf(backing.ThinProvisioned):
+		return Thin
+	case valueOf(backing.EagerlyScrub):
+		return EagerZeroed
+	}
+	return Thick
 }
