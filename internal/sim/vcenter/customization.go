@@ -64,13 +64,6 @@ func (c *customization) hostName() string {
 	return c.name
 }
 
-func (c *customization) addressesOf(mac string) (v4 netip.Prefix, v6 []netip.Prefix) {
-	if !c.is(customizationSucceeded) {
-		return v4, nil
-	}
-	return c.adapters[mac].v4, c.adapters[mac].v6
-}
-
 func (w *world) customize(r *request, vm *machine, req *types.CustomizeVM_Task) *fault {
 	if vm.Config.Template {
 		return notSupported()
@@ -240,6 +233,9 @@ func (w *world) beginBoot(vm *machine) {
 				vm.firstBoot.GuestInfo[o.Key] = fmt.Sprint(o.Value)
 			}
 		}
+		if !isWindows(vm.Config) {
+			vm.static = cloudInitAddresses(vm.firstBoot.GuestInfo)
+		}
 		if c != nil {
 			vm.firstBoot.Customization = new(deepCopy(c.spec))
 		}
@@ -254,6 +250,8 @@ func (w *world) finishCustomization(vm *machine) {
 		c.status, c.ended = customizationSucceeded, new(time.Now())
 		if w.guests[vm.plainName()].FailsCustomization {
 			c.status = customizationFailed
+		} else {
+			vm.static = c.adapters
 		}
 	}
 }

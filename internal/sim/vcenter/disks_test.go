@@ -153,7 +153,7 @@ func TestMovedDiskIsFoundByID(t *testing.T) {
 	f.fails(err, &types.NotFound{})
 	backing := must(f.catalog().Retrieve(f.ctx, types.ID{Id: disk.ID})).Config.Backing.(*types.BaseConfigInfoDiskFileBackingInfo)
 	equal(f, backing.Datastore, f.at("datastore/slow"))
-	before.Path = backing.FilePath
+	before.Path, before.Datastore = backing.FilePath, "slow"
 	equal(f, f.look("db").Disks[1], before)
 
 	must(f.sim.DisconnectDatastore("slow"))

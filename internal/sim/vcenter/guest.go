@@ -64,9 +64,9 @@ func (w *world) guestInfo(vm *machine) *types.GuestInfo {
 		reported := types.GuestNicInfo{DeviceConfigId: nic.Key, MacAddress: nic.MacAddress}
 		if nic.Connectable.Connected {
 			v4, linkLocal := w.lease(nic.MacAddress)
-			staticV4, staticV6 := vm.customization.addressesOf(nic.MacAddress)
-			v4 = cmp.Or(staticV4, v4)
-			reported = guestNIC(nic.Key, nic.MacAddress, append([]netip.Prefix{v4, linkLocal}, staticV6...)...)
+			static := vm.static[nic.MacAddress]
+			v4 = cmp.Or(static.v4, v4)
+			reported = guestNIC(nic.Key, nic.MacAddress, append([]netip.Prefix{v4, linkLocal}, static.v6...)...)
 			if info.IpAddress == "" {
 				info.IpAddress = v4.Addr().String()
 			}

@@ -27,6 +27,8 @@ type machine struct {
 	policy        *policy
 	customization *customization
 	firstBoot     *FirstBoot
+	// static holds the addresses that the guest was configured with, by MAC address.
+	static map[string]staticAddresses
 }
 
 func (vm *machine) plainName() string { return unescapeName(vm.Name) }

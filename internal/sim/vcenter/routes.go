@@ -148,7 +148,7 @@ func polymorphicQuery[Req, Res any](serve func(*world, *request, *Req) (Res, *fa
 	return routeEntry{reflect.TypeFor[*Req](), func(w *world, r *request) (any, *fault) {
 		result, f := serve(w, r, r.Body.(*Req))
 		return struct {
-			Value Res `xml:"returnval,omitempty,typeattr"`
+			Value Res `xml:"returnval,omitempty,typeattr"` //nolint:staticcheck // The option belongs to govmomi's encoder.
 		}{result}, f
 	}}
 }

@@ -1,0 +1,59 @@
+package vcenter
+
+import (
+	"bytes"
+	"compress/gzip"
+	"encoding/base64"
+	"encoding/json"
+	"io"
+	"net/netip"
+	"strings"
+)
+
+// netplan is the part of cloud-init's metadata that gives addresses, in network format version 2.
+type netplan struct {
+	Network struct {
+		Ethernets map[string]struct {
+			Match     struct{ MACAddress string }
+			Addresses []netip.Prefix
+		}
+	}
+}
+
+// cloudInitAddresses returns, by MAC address, the static addresses in guestinfo.metadata. Only
+// JSON is understood; with anything else the guest falls back on DHCP.
+func cloudInitAddresses(guestInfo map[string]string) map[string]staticAddresses {
+	var plan netplan
+	metadata, err := decodeGuestInfo(guestInfo["guestinfo.metadata"], guestInfo["guestinfo.metadata.encoding"])
+	if err != nil || json.Unmarshal(metadata, &plan) != nil {
+		return nil
+	}
+	adapters := map[string]staticAddresses{}
+	for _, ethernet := range plan.Network.Ethernets {
+		var static staticAddresses
+		for _, address := range ethernet.Addresses {
+			if address.Addr().Is6() {
+				static.v6 = append(static.v6, address)
+			} else if !static.v4.IsValid() {
+				static.v4 = address
+			}
+		}
+		adapters[strings.ToLower(ethernet.Match.MACAddress)] = static
+	}
+	return adapters
+}
+
+func decodeGuestInfo(value, encoding string) ([]byte, error) {
+	if encoding == "" {
+		return []byte(value), nil
+	}
+	data, err := base64.StdEncoding.DecodeString(value)
+	if err != nil || !strings.HasPrefix(encoding, "gz") {
+		return data, err
+	}
+	reader, err := gzip.NewReader(bytes.NewReader(data))
+	if err != nil {
+		return nil, err
+	}
+	return io.ReadAll(reader)
+}
