@@ -36,6 +36,8 @@ type Difference struct {
 	Reason string
 	// Advice is the next step for an Impossible change.
 	Advice string
+	// Detail is for the platform's own schema: what the observed object does not show.
+	Detail string
 	// ThroughHolder means that correcting an attached volume writes to its server.
 	ThroughHolder bool
 }

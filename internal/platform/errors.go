@@ -40,6 +40,9 @@ const (
 	WrongState
 	// Unreachable means that a host or datastore does not answer.
 	Unreachable
+	// Misplaced means that the place which the driver chose for a new server
+	// cannot serve, and that it will choose another next time.
+	Misplaced
 )
 
 // Error is a failure in words for the user. It holds no secret, request id or

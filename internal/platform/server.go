@@ -93,6 +93,7 @@ type Server struct {
 	Addresses []netip.Addr
 	// Agentless means that nothing in the guest is known to report addresses.
 	Agentless bool
+	Setup     Setup
 	// MayHaveUserData is false only if the server is known to have none.
 	MayHaveUserData bool
 	// Snapshots names the snapshots that would be lost with the server.
@@ -100,6 +101,13 @@ type Server struct {
 	Host       string
 	ProviderID string
 	Native     Native
+}
+
+// Setup is how far the platform is with preparing a guest at its first boot.
+// The zero value means done, or that there is nothing to do.
+type Setup struct {
+	Pending bool
+	Failure *Error
 }
 
 // Disk returns the disk that is the given volume, or nil.

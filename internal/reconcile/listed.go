@@ -66,7 +66,6 @@ func listRequests(listed []Attachment, unlisted []string) (detaches, attaches []
 	}
 	var previous *diskRequest
 	for _, volume := range listed {
-		volume.Relocate = true
 		previous = &diskRequest{Attachment: volume, listed: true, after: previous}
 		attaches = append(attaches, previous)
 	}

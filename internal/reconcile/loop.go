@@ -14,6 +14,8 @@ type progress struct {
 	done bool
 	// awaited is what to pause for before the next turn, if anything.
 	awaited string
+	// pause, if set, is the least length of that pause.
+	pause time.Duration
 }
 
 var (
@@ -66,7 +68,7 @@ func (e *Engine) loop(ctx context.Context, outage time.Duration, take turn) erro
 			e.log.DebugContext(ctx, "trying again", "cause", failure.Cause, "detail", failure.Err, "pause", pause)
 		case result.awaited != "":
 			failures, awaited = retries{}, result.awaited
-			pause, poll = jitter(poll), min(poll*3/2, e.pace.MaxPoll)
+			pause, poll = max(jitter(poll), result.pause), min(poll*3/2, e.pace.MaxPoll)
 			e.log.DebugContext(ctx, "waiting", "for", awaited, "pause", pause)
 		default:
 			failures, awaited, poll = retries{}, "", e.pace.Poll

@@ -20,6 +20,8 @@ type Pace struct {
 	// Shutdown is how long a guest may take to stop before its power is cut,
 	// where cutting it is allowed.
 	Shutdown time.Duration
+	// Replace is the pause before a new server is tried in another place.
+	Replace time.Duration
 	// Agent is how long to wait for an address from a guest that shows no
 	// sign of an agent. An image that never ran shows none until it has booted.
 	Agent time.Duration
@@ -35,6 +37,7 @@ func (p Pace) withDefaults() Pace {
 		Outage:     cmp.Or(p.Outage, time.Minute),
 		Settle:     cmp.Or(p.Settle, 30*time.Second),
 		Shutdown:   cmp.Or(p.Shutdown, 3*time.Minute),
+		Replace:    cmp.Or(p.Replace, 5*time.Second),
 		Agent:      cmp.Or(p.Agent, time.Minute),
 	}
 }

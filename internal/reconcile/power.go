@@ -86,6 +86,20 @@ func (r *serverRun) powerDown(ctx context.Context, want platform.PowerState) err
 	})
 }
 
+// waitForSetup waits until the platform has prepared the guest.
+func (r *serverRun) waitForSetup(ctx context.Context) error {
+	return r.until(ctx, func(_ context.Context, server *platform.Server, _ *writeLog) (progress, error) {
+		switch {
+		case server.Setup.Failure != nil:
+			return finished, server.Setup.Failure
+		case server.Setup.Pending:
+			return waitFor("the customization of the guest"), nil
+		default:
+			return finished, nil
+		}
+	})
+}
+
 // waitForAddress waits until a running server reports an address.
 func (r *serverRun) waitForAddress(ctx context.Context) error {
 	since := time.Now()

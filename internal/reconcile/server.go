@@ -21,6 +21,16 @@ type ServerGoal struct {
 	FormerVolumes []string
 }
 
+// movableVolumes lets those change their slot that the plan has seen on the
+// list. A disk that is only now listed, and already in use, stays where it is.
+func (g ServerGoal) movableVolumes() []Attachment {
+	volumes, former := slices.Clone(g.Volumes), platform.Marks{Listed: g.FormerVolumes}
+	for i := range volumes {
+		volumes[i].Relocate = former.Lists(volumes[i].VolumeID)
+	}
+	return volumes
+}
+
 // ReadServer observes a server without waiting. Its disks that are among the
 // given volumes carry their ids.
 func (e *Engine) ReadServer(ctx context.Context, ref platform.Ref, volumeIDs []string) (*platform.Server, error) {
@@ -125,7 +135,7 @@ func (r *serverRun) reach(ctx context.Context, goal ServerGoal) error {
 	if err != nil {
 		return err
 	}
-	if err := r.syncVolumes(ctx, goal.Volumes, without(goal.FormerVolumes, goal.Volumes)); err != nil {
+	if err := r.syncVolumes(ctx, goal.movableVolumes(), without(goal.FormerVolumes, goal.Volumes)); err != nil {
 		return err
 	}
 	if goal.Power == platform.Running {
@@ -134,7 +144,15 @@ func (r *serverRun) reach(ctx context.Context, goal ServerGoal) error {
 		}
 	}
 	booted := before.Power != platform.Running || goal.Spec.Newborn || platform.Differs(corrected, platform.AttrNetworks)
-	if goal.WaitForIP && booted && r.last.Power == platform.Running {
+	if !booted || r.last.Power != platform.Running {
+		return nil
+	}
+	if goal.Spec.Newborn || before.Setup.Pending {
+		if err := r.waitForSetup(ctx); err != nil {
+			return err
+		}
+	}
+	if goal.WaitForIP {
 		return r.waitForAddress(ctx)
 	}
 	return nil

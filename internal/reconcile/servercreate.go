@@ -31,6 +31,22 @@ func (e *Engine) CreateServer(ctx context.Context, goal ServerGoal) (*platform.S
 	}
 	defer unlockName()
 
+	var (
+		server  *platform.Server
+		failure error
+	)
+	err = e.until(ctx, func(ctx context.Context) (progress, error) {
+		if server, failure = e.buildServer(ctx, goal, preview); platform.Is(failure, platform.Misplaced) {
+			return progress{awaited: "another place, after this: " + platform.AsError(failure).Cause, pause: e.pace.Replace}, nil
+		}
+		return finished, nil
+	})
+	return server, cmp.Or(err, failure)
+}
+
+// buildServer is one attempt, in the place that the driver chooses. After
+// Misplaced, nothing of it is left.
+func (e *Engine) buildServer(ctx context.Context, goal ServerGoal, preview platform.ServerPreview) (*platform.Server, error) {
 	marks := platform.Marks{
 		Fingerprint: serverFingerprint(goal.Spec), Token: newToken(), Unfinished: true,
 		Image: goal.Spec.Image, ImageID: preview.ImageID,
@@ -61,6 +77,9 @@ func (e *Engine) CreateServer(ctx context.Context, goal ServerGoal) (*platform.S
 		return run.last, nil
 	case adopted:
 		return nil, err
+	case platform.Is(err, platform.Misplaced):
+
+		return nil, cmp.Or(run.tearDown(ctx), err)
 	default:
 		return run.handOver(ctx, goal.Volumes, marks.Token, err)
 	}

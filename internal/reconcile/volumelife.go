@@ -10,7 +10,7 @@ import (
 //
 // A volume returned with an error is one that this call made and that holds
 // nothing of its own: the caller stores it, so that it is deleted. An adopted
-// or registered volume is never returned with an error.
+// or registered volume is never returned with an error, nor an unfinished one.
 func (e *Engine) CreateVolume(ctx context.Context, spec platform.VolumeSpec) (*platform.Volume, error) {
 	if err := e.CheckWritable(); err != nil {
 		return nil, err
@@ -34,7 +34,7 @@ func (e *Engine) CreateVolume(ctx context.Context, spec platform.VolumeSpec) (*p
 	switch {
 	case err == nil:
 		return volume, nil
-	case adopted || spec.Source.Kind == platform.SourceFile:
+	case adopted || spec.Source.Kind == platform.SourceFile || spec.Source.Kind != platform.SourceNone && (volume == nil || volume.Marks.Unfinished):
 		return nil, err
 	case volume == nil:
 		return &platform.Volume{Ref: ref, Name: spec.Name, Status: platform.StatusBusy}, err

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/vmware/govmomi/vim25/types"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/berth/terraform-provider-berth/internal/platform"
 )
@@ -12,9 +13,13 @@ import (
 // ChangeDisks makes one reconfigure, which is all or nothing. A running
 // machine gets missing controllers in a call before that, since adding one
 // together with a locked disk has been known to crash it.
-func (d *Driver) ChangeDisks(ctx context.Context, server *platform.Server, change platform.DiskChange) (err error) {
+func (d *Driver) ChangeDisks(ctx context.Context, server *platform.Server, change platform.DiskChange) error {
 	vm := vmOf(server)
 	if err := vm.checkReach(change.Attach); err != nil {
+		return err
+	}
+	policies, err := d.prepareDisks(ctx, change.Attach)
+	if err != nil {
 		return err
 	}
 	controllers := vm.missingControllers(change.Attach)
@@ -28,10 +33,34 @@ func (d *Driver) ChangeDisks(ctx context.Context, server *platform.Server, chang
 	for i := range change.Detach {
 		spec.DeviceChange = append(spec.DeviceChange, removeDevice(vm.device(&change.Detach[i].Disk)))
 	}
-	for _, attach := range change.Attach {
-		spec.DeviceChange = append(spec.DeviceChange, vm.attachSpec(attach))
+	for i, attach := range change.Attach {
+		add := vm.attachSpec(attach)
+		add.Profile = profileSpec(policies[i])
+		spec.DeviceChange = append(spec.DeviceChange, add)
 	}
 	return vm.explainAttach(change.Attach, d.reconfigure(ctx, vm, spec))
+}
+
+// prepareDisks returns the policy that each disk must keep, and sees that
+// Berth's own disks would outlive the machine.
+func (d *Driver) prepareDisks(ctx context.Context, attaches []platform.Attach) ([]string, error) {
+	policies := make([]string, len(attaches))
+	var group errgroup.Group
+	for i, attach := range attaches {
+		group.Go(func() error {
+			disk := fcdOf(attach.Volume)
+			metadata, err := d.disks.recentMetadata(ctx, *disk)
+			if err == nil && metadata.get(keyFingerprint) != "" {
+				err = d.keepAfterDeleteVM(ctx, disk)
+			}
+			if err == nil {
+				policies[i], err = d.policyToKeep(ctx, disk, metadata)
+			}
+			return err
+		})
+	}
+	err := group.Wait()
+	return policies, err
 }
 
 // checkReach names a cause that vCenter would report as a missing file.

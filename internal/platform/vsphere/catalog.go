@@ -28,6 +28,8 @@ type diskCatalog struct {
 	indexed memo[diskIndex, struct{}]
 	// searches holds, by disk id, the answers of a search that was cut short.
 	searches sync.Map
+	// recent holds, by disk id, the metadata that this run has last read.
+	recent sync.Map
 
 	mu    sync.Mutex
 	seen  map[string]sighting
@@ -67,10 +69,14 @@ func (c *diskCatalog) saw(disk firstClassDisk) {
 	if _, known := c.seen[disk.id]; disk.exact || !known {
 		c.seen[disk.id] = sighting{datastore: disk.datastore}
 	}
-	if c.names[disk.name] == nil {
-		c.names[disk.name] = map[string]bool{}
+	name := disk.name
+	if nameMarks(name) != nil {
+		name = name[:len(temporaryPrefix(""))]
 	}
-	c.names[disk.name][disk.id] = true
+	if c.names[name] == nil {
+		c.names[name] = map[string]bool{}
+	}
+	c.names[name][disk.id] = true
 }
 
 func (c *diskCatalog) sighting(id string) sighting {
@@ -181,6 +187,7 @@ func (c *diskCatalog) metadata(ctx context.Context, disk firstClassDisk) (entrie
 			This: manager, Id: types.ID{Id: disk.id}, Prefix: keyPrefix,
 		})
 		if err == nil {
+			c.recent.Store(disk.id, toEntries(reply.Returnval))
 			return toEntries(reply.Returnval), nil
 		}
 	}
@@ -195,6 +202,15 @@ func (c *diskCatalog) metadata(ctx context.Context, disk firstClassDisk) (entrie
 	default:
 		return nil, err
 	}
+}
+
+// recentMetadata is for keys that rarely change, and saves an attach a call.
+func (c *diskCatalog) recentMetadata(ctx context.Context, disk firstClassDisk) (entries, error) {
+	if known, ok := c.recent.Load(disk.id); ok {
+		metadata, _ := known.(entries)
+		return metadata, nil
+	}
+	return c.metadata(ctx, disk)
 }
 
 // searchPage is how many ids one answer of a search may hold.

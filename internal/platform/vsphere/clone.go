@@ -12,128 +12,33 @@ import (
 	"github.com/berth/terraform-provider-berth/internal/platform"
 )
 
-// blueprint is all that a new server needs, resolved and checked.
-type blueprint struct {
-	site
-	// comparison holds what turns the image into the server.
-	*comparison
-}
-
-func (d *Driver) image(ctx context.Context, name string) (*virtualMachine, error) {
-	return d.images.get(ctx, name, func() (*virtualMachine, error) {
-		vm, err := d.lookupVM(ctx, name, "template")
-		if platform.Is(err, platform.NotFound) || platform.Is(err, platform.Invalid) {
-			failure := platform.AsError(err).At(platform.AttrImage)
-			failure.Kind = platform.Invalid
-			return nil, failure
-		}
-		if err != nil {
-			return nil, err
-		}
-		return vm, vm.readable()
-	})
-}
-
-func (d *Driver) blueprint(ctx context.Context, spec platform.ServerSpec) (*blueprint, error) {
-	if err := checkName(spec.Name); err != nil {
-		return nil, err
-	}
-	s, err := resolving(ctx, d, func(inv *inventory) (site, error) { return inv.completeSite(serverOptions(spec).Placement) })
-	if err != nil {
-		return nil, err
-	}
-	source, err := d.image(ctx, spec.Image)
-	if err != nil {
-		return nil, err
-	}
-	image, err := d.server(ctx, source)
-	if err != nil {
-		return nil, err
-	}
-	spec.Newborn = true
-	b := &blueprint{s, d.newComparison(image, spec)}
-	b.cloning = true
-	if err := b.compareConfig(ctx); err != nil {
-		return nil, err
-	}
-	for _, f := range b.fixes {
-		if f.Needs == platform.Impossible {
-			return nil, f.Err()
-		}
-	}
-	return b, nil
-}
-
-// PreviewServer implements platform.Driver.
-func (d *Driver) PreviewServer(ctx context.Context, spec platform.ServerSpec) (platform.ServerPreview, error) {
-	b, err := d.blueprint(ctx, spec)
-	if err != nil {
-		return platform.ServerPreview{}, err
-	}
-	return platform.ServerPreview{Place: b.folder.ref.String(), ImageID: b.have.Ref.ID, Slots: b.have.Slots, Disks: b.have.Disks}, nil
-}
-
-// FindServer implements platform.Driver.
-func (d *Driver) FindServer(ctx context.Context, spec platform.ServerSpec) (*platform.Server, error) {
-	b, err := d.blueprint(ctx, spec)
-	if err != nil {
-		return nil, err
-	}
-	current, err := d.session.login(ctx)
-	if err != nil {
-		return nil, err
-	}
-	// Another account's clone is no reason to wait: a folder refuses a second machine of one name.
-	err = d.checkStrays(ctx, b.vm.Self, func(info *types.TaskInfo) bool {
-		reason, byUser := info.Reason.(*types.TaskReasonUser)
-		return taskIs(info, "clone") && (!byUser || strings.EqualFold(reason.UserName, current.user))
-	})
-	if err != nil {
-		return nil, err
-	}
-	refs, err := d.vmsNamed(ctx, []*entity{b.folder}, spec.Name)
-	if err != nil {
-		return nil, err
-	}
-	vms, err := d.readAll(ctx, refs)
-	if err != nil || len(vms) == 0 {
-		return nil, err
-	}
-	if vms[0].Config == nil && vms[0].Runtime.ConnectionState == types.VirtualMachineConnectionStateConnected {
-		return nil, platform.Errorf(platform.Busy, "a virtual machine named %q is being created", spec.Name)
-	}
-	return d.server(ctx, vms[0])
-}
-
-// CreateServer puts all it can into the clone.
+// CreateServer implements platform.Driver.
 func (d *Driver) CreateServer(ctx context.Context, birth platform.ServerBirth) (*platform.Server, error) {
 	b, err := d.blueprint(ctx, birth.Spec)
 	if err != nil {
 		return nil, err
 	}
-	datastore, err := roomiest(b.storage, b.reaches)
+	local, err := d.chooseLocal(b, birth.Spec)
 	if err != nil {
 		return nil, err
 	}
-	b.setExtra(attrFirstBoot, b.birthEntries(birth))
-	config := b.configSpec()
-	if description := birth.Spec.Metadata.Description; description != nil {
-		config.Annotation = *description
-	}
-	if b.vm.Config.VAppConfig != nil && len(birth.Spec.UserData.Content) > 0 {
-		// cloud-init would prefer the OVF environment to guestinfo.
-		config.VAppConfigRemoved = new(true)
-	}
-	spec := types.VirtualMachineCloneSpec{Config: &config, Location: types.VirtualMachineRelocateSpec{Pool: &b.pool.ref, Datastore: &datastore.ref}}
-	if b.host != nil {
-		spec.Location.Host = &b.host.ref
-	}
-	result, err := taskResult(ctx, d, methods.CloneVM_Task, &types.CloneVM_Task{This: b.vm.Self, Folder: b.folder.ref, Name: escapeName(birth.Spec.Name), Spec: spec})
-	d.strays.suspect(b.vm.Self, err)
+	datastore, err := d.chooseDatastore(ctx, b.storage, b.bytes(birth.Spec), b.reaches)
 	if err != nil {
 		return nil, err
 	}
-	ref, _ := result.(moRef)
+	var ref moRef
+	if b.clone == nil {
+		ref, err = d.deploy(ctx, b, birth, datastore)
+	} else {
+		ref, err = d.clone(ctx, b, birth, datastore, local)
+	}
+	if local.host != nil {
+		// A create call that fails removes what it has made.
+		err = d.local.blame(birth.Spec.Name, local.host.ref, err)
+	}
+	if err != nil {
+		return nil, err
+	}
 	vm, err := d.vms.get(ctx, ref)
 	if err == nil && vm == nil {
 		err = platform.Errorf(platform.WrongState, "the new virtual machine was deleted at once")
@@ -144,28 +49,95 @@ func (d *Driver) CreateServer(ctx context.Context, birth platform.ServerBirth) (
 	return d.server(ctx, vm)
 }
 
+// bytes is the room that the server needs, as far as is known.
+func (b *blueprint) bytes(spec platform.ServerSpec) int64 {
+	var bytes int64
+	if b.clone != nil {
+		for _, disk := range b.clone.have.Disks {
+			bytes += disk.SizeBytes
+		}
+	}
+	return max(bytes, spec.BootDiskGiB*platform.GiB, platform.GiB)
+}
+
+// clone puts all it can into one task.
+func (d *Driver) clone(ctx context.Context, b *blueprint, birth platform.ServerBirth, datastore *entity, local localPlan) (moRef, error) {
+	c, template := b.clone, b.image.template
+	var (
+		localSpecs     []types.BaseVirtualDeviceConfigSpec
+		localAddresses []string
+	)
+	if local.host != nil {
+		var err error
+		if localSpecs, localAddresses, err = localDiskSpecs(template.devices(), local); err != nil {
+			return moRef{}, err
+		}
+	}
+	c.setExtra(attrFirstBoot, c.birthEntries(birth.Marks, localAddresses))
+	config := c.configSpec()
+	config.DeviceChange = append(config.DeviceChange, localSpecs...)
+	if description := birth.Spec.Metadata.Description; description != nil {
+		config.Annotation = *description
+	}
+	spec := types.VirtualMachineCloneSpec{
+		Config: &config, Location: types.VirtualMachineRelocateSpec{Pool: &b.pool.ref, Datastore: &datastore.ref, Profile: profileSpec(b.policy)},
+	}
+	if b.host != nil {
+		spec.Location.Host = &b.host.ref
+	}
+	if c.options.LinkedClone {
+		spec.Snapshot = &template.currentSnapshot().Snapshot
+		spec.Location.DiskMoveType = string(types.VirtualMachineRelocateDiskMoveOptionsCreateNewChildDiskBacking)
+	} else if b.policy != "" {
+		for _, disk := range devicesOf[*types.VirtualDisk](template.devices()) {
+			spec.Location.Disk = append(spec.Location.Disk, types.VirtualMachineRelocateSpecDiskLocator{DiskId: disk.Key, Datastore: datastore.ref, Profile: profileSpec(b.policy)})
+		}
+	}
+	result, err := taskResult(ctx, d, methods.CloneVM_Task, &types.CloneVM_Task{This: template.Self, Folder: b.folder.ref, Name: escapeName(birth.Spec.Name), Spec: spec})
+	d.strays.suspect(template.Self, err)
+	ref, _ := result.(moRef)
+	return ref, err
+}
+
 // birthEntries is the extraConfig of a new machine. It blanks what an image
 // would hand down from the server that it once was.
-func (b *blueprint) birthEntries(birth platform.ServerBirth) entries {
-	wanted := entries{}
-	var inborn []string
-	for _, disk := range b.have.Disks {
+func (c *comparison) birthEntries(marks platform.Marks, localAddresses []string) entries {
+	inborn := slices.Clone(localAddresses)
+	for _, disk := range c.have.Disks {
 		inborn = append(inborn, disk.Address)
 	}
-	for _, part := range []entries{
-		markEntries(birth.Marks), {keyInborn: strings.Join(inborn, ",")}, labelEntries(birth.Spec.Metadata),
-		userDataEntries(birth.Spec.UserData.Content), firstBootEntries(birth.Spec, birth.Marks.Token, nil),
-	} {
+	wanted := entries{keyInborn: strings.Join(inborn, ","), keyLocal: strings.Join(localAddresses, ",")}
+	for _, part := range []entries{markEntries(marks), labelEntries(c.want.Metadata), c.firstBootEntries(marks.Token, nil)} {
 		maps.Copy(wanted, part)
 	}
 	inherited := []string{keyPrefix, keyMetadata}
-	if len(birth.Spec.UserData.Content) > 0 || b.have.Marks.Fingerprint != "" {
+	if len(c.want.UserData.Content) > 0 || c.have.Marks.Fingerprint != "" {
 		inherited = append(inherited, keyUserData, keyIgnition)
 	}
-	for key := range b.vm.extra {
-		if wanted.get(key) == "" && slices.ContainsFunc(inherited, func(prefix string) bool { return strings.HasPrefix(strings.ToLower(key), prefix) }) {
+	for key := range c.vm.extra {
+		declared := wanted.get(key) != "" || entries(c.options.ExtraConfig).get(key) != ""
+		if !declared && slices.ContainsFunc(inherited, func(prefix string) bool { return strings.HasPrefix(strings.ToLower(key), prefix) }) {
 			wanted[key] = ""
 		}
 	}
 	return wanted
 }
+
+// compareBirthNote moves the marks of a deployed machine out of its notes, and
+// then clears those.
+func (c *comparison) compareBirthNote() {
+	switch {
+	case birthNote(c.vm.Config.Annotation) == nil:
+	case c.vm.extra.get(keyFingerprint) == "":
+		wanted := markEntries(c.have.Marks)
+		wanted[keyInborn] = strings.Join(inbornAddresses(c.have), ",")
+		c.setExtra(attrBirthMarks, wanted)
+	case c.want.Metadata.Description == nil:
+		c.call(attrBirthNote, func(ctx context.Context) error { return c.driver.clearAnnotation(ctx, c.vm) })
+	}
+}
+
+const (
+	attrBirthMarks platform.Attribute = "(marks of a deployed machine)"
+	attrBirthNote  platform.Attribute = "(notes of a deployed machine)"
+)

@@ -2,7 +2,6 @@ package vsphere
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strings"
 
@@ -45,6 +44,10 @@ func (c *comparison) edit(attribute platform.Attribute, stopReason string, edit 
 	c.fixes = append(c.fixes, fix{Difference: difference, edit: edit})
 }
 
+func (c *comparison) editDevices(attribute platform.Attribute, stopReason string, changes ...types.BaseVirtualDeviceConfigSpec) {
+	c.edit(attribute, stopReason, func(spec *types.VirtualMachineConfigSpec) { spec.DeviceChange = append(spec.DeviceChange, changes...) })
+}
+
 func (c *comparison) call(attribute platform.Attribute, call func(context.Context) error) {
 	c.fixes = append(c.fixes, fix{Difference: platform.Difference{Attribute: attribute}, call: call})
 }
@@ -60,32 +63,47 @@ func (c *comparison) rebuild(attribute platform.Attribute, reason string) {
 // compareConfig covers all that a config spec can carry, so it also serves a
 // template that is about to be cloned.
 func (c *comparison) compareConfig(ctx context.Context) error {
-	c.compareSize()
+	c.compareVersion()
+	c.compareCPUs()
+	c.compareMemory()
+	c.compareSettings()
 	c.compareBootDisk()
-	c.compareNewborn()
+	c.compareDiskUUIDs()
+	c.compareExtraConfig()
+	c.compareVApp()
 	return c.tolerate(c.compareNetworks(ctx))
 }
 
 func (c *comparison) compareAll(ctx context.Context) error {
-	if c.want.Name != "" && c.want.Name != c.have.Name {
-		if err := checkName(c.want.Name); err != nil {
-			c.refuse(err)
-		} else {
-			c.edit(platform.AttrName, "", func(spec *types.VirtualMachineConfigSpec) { spec.Name = escapeName(c.want.Name) })
-		}
+	limited := c.want
+	if limited.Name == c.have.Name {
+		limited.Name = ""
+	}
+	if err := checkServerLimits(limited); err != nil {
+		c.refuse(err)
+		return nil
+	}
+	c.compareBirthNote()
+	if limited.Name != "" {
+		c.edit(platform.AttrName, "", func(spec *types.VirtualMachineConfigSpec) { spec.Name = escapeName(c.want.Name) })
 	}
 	if err := c.compareConfig(ctx); err != nil {
 		return err
 	}
 	c.compareFirstBoot()
-	return c.tolerate(c.comparePlacement(ctx))
+	c.compareLocalDisks()
+	for _, compare := range []func(context.Context) error{c.comparePlacement, c.comparePolicy, c.compareTags} {
+		if err := c.tolerate(compare(ctx)); err != nil {
+			return err
+		}
+	}
+	c.compareCustomization()
+	return nil
 }
 
-// tolerate turns a name that finds nothing, or too much, into a difference. A
-// refresh must get past a network that was renamed; the plan then refuses.
 func (c *comparison) tolerate(err error) error {
-	if failure, ok := errors.AsType[*platform.Error](err); ok && failure.Kind == platform.Invalid && failure.Attribute != "" {
-		c.refuse(failure)
+	if refusal := asRefusal(err); refusal != nil {
+		c.refuse(refusal)
 		return nil
 	}
 	return err

@@ -7,6 +7,7 @@ package vsphere
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"sync"
 
@@ -26,7 +27,12 @@ type Driver struct {
 	tasks       *taskWatcher
 	strays      strayTasks
 	inventories inventoryCache
-	images      memo[string, *virtualMachine]
+	images      memo[string, image]
+	storedSpecs memo[string, types.CustomizationSpec]
+	local       *localStorage
+	rest        *restSession
+	tags        *tagService
+	policies    *policyService
 	vms         *batcher[moRef, *virtualMachine]
 	disks       *diskCatalog
 	// vmRefs maps instance UUIDs to where this run last saw them.
@@ -46,11 +52,13 @@ func New(config Config) (*Driver, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &Driver{session: session, datacenter: config.Datacenter, log: config.Logger}
+	d := &Driver{session: session, datacenter: config.Datacenter, log: config.Logger, local: newLocalStorage()}
 	session.nameOf = d.inventories.nameOf
 	d.tasks = newTaskWatcher(session)
 	d.vms = newBatcher(session, d.readVMs)
 	d.disks = newDiskCatalog(d)
+	d.rest, d.policies = newRESTSession(session), newPolicyService(session)
+	d.tags = newTagService(session, d.rest)
 	return d, nil
 }
 
@@ -71,7 +79,9 @@ func (d *Driver) Scope(ctx context.Context) (string, error) {
 func scopeOf(content *types.ServiceContent) string { return "vCenter " + content.About.InstanceUuid }
 
 // Close implements platform.Driver.
-func (d *Driver) Close(ctx context.Context) error { return d.session.close(ctx) }
+func (d *Driver) Close(ctx context.Context) error {
+	return errors.Join(d.rest.close(ctx), d.session.close(ctx))
+}
 
 // optional makes a call that has a fallback. It reports false, now and for the
 // rest of the run, if vCenter lacks or denies the method.

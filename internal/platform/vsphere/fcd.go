@@ -22,6 +22,7 @@ type firstClassDisk struct {
 	exact         bool
 	kept          bool
 	tracksChanges bool
+	provisioning  string
 	inventory     *inventory
 }
 
@@ -44,6 +45,9 @@ func newFirstClassDisk(object *types.VStorageObject) firstClassDisk {
 	}
 	if file, ok := config.Backing.(types.BaseBaseConfigInfoFileBackingInfo); ok {
 		disk.path = file.GetBaseConfigInfoFileBackingInfo().FilePath
+	}
+	if file, ok := config.Backing.(*types.BaseConfigInfoDiskFileBackingInfo); ok {
+		disk.provisioning = file.ProvisioningType
 	}
 	return disk
 }
@@ -116,10 +120,15 @@ func (d *Driver) volume(ctx context.Context, disk firstClassDisk) (_ *platform.V
 	}
 	scope, err := d.Scope(ctx)
 	d.disks.saw(disk)
+	marks := disk.metadata.marks()
+	if carried := nameMarks(disk.name); carried != nil {
+		// The metadata may be that of the disk that it is a copy of.
+		marks = carried.marks()
+	}
 	return &platform.Volume{
-		Ref:  platform.Ref{ID: disk.id, Scope: scope, Hint: disk.datastore.Value, Token: disk.metadata.get(keyToken)},
+		Ref:  platform.Ref{ID: disk.id, Scope: scope, Hint: disk.datastore.Value, Token: marks.Token},
 		Name: disk.name, Status: platform.StatusReady, SizeBytes: disk.capacityMiB * mib, Path: disk.path,
-		Labels: disk.metadata.labels(), Description: disk.metadata.get(keyDescription), Marks: disk.metadata.marks(),
+		Labels: disk.metadata.labels(), Description: disk.metadata.get(keyDescription), Marks: marks,
 		Native: &disk,
 	}, err
 }
@@ -152,18 +161,10 @@ func (d *Driver) retrieveDisk(ctx context.Context, id string, datastore moRef) (
 
 // DevicePath implements platform.Driver.
 func (d *Driver) DevicePath(ctx context.Context, volume *platform.Volume) (string, error) {
-	content, err := d.session.content(ctx)
-	if err != nil {
-		return "", err
-	}
 	disk := fcdOf(volume)
-	request := &types.QueryVirtualDiskUuid{This: *content.VirtualDiskManager, Name: disk.path}
-	if datacenter := disk.inventory.byRef[disk.datastore].enclosing(kindDatacenter); datacenter != nil {
-		request.Datacenter = &datacenter.ref
-	}
-	reply, err := methods.QueryVirtualDiskUuid(ctx, d.session.vim, request)
+	uuid, err := d.fileUUID(ctx, disk.path, disk.inventory.byRef[disk.datastore])
 	if err == nil {
-		return devicePath(reply.Returnval), nil
+		return devicePath(uuid), nil
 	}
 	if !isFault(err, &types.FileLocked{}, &types.FileFault{}) {
 		return "", err
@@ -176,4 +177,20 @@ func (d *Driver) DevicePath(ctx context.Context, volume *platform.Volume) (strin
 		}
 	}
 	return "", platform.Errorf(platform.Failed, "%s", platform.AsError(err).Cause)
+}
+
+func (d *Driver) fileUUID(ctx context.Context, path string, datastore *entity) (string, error) {
+	content, err := d.session.content(ctx)
+	if err != nil {
+		return "", err
+	}
+	request := &types.QueryVirtualDiskUuid{This: *content.VirtualDiskManager, Name: path}
+	if datacenter := datastore.enclosing(kindDatacenter); datacenter != nil {
+		request.Datacenter = &datacenter.ref
+	}
+	reply, err := methods.QueryVirtualDiskUuid(ctx, d.session.vim, request)
+	if err != nil {
+		return "", err
+	}
+	return reply.Returnval, nil
 }

@@ -16,19 +16,16 @@ import (
 // FindVolume implements platform.Driver. vSphere allows two disks of one name,
 // and its catalog can lag, so this look is all that prevents a duplicate.
 func (d *Driver) FindVolume(ctx context.Context, spec platform.VolumeSpec) (*platform.Volume, error) {
-	storage, err := d.volumeStorage(ctx, spec)
+	o, err := d.origin(ctx, spec)
 	if err != nil {
 		return nil, err
 	}
-	for _, datastore := range members(storage) {
-		if storage.is(kindPod) && !datastore.storage().Accessible {
-			continue
-		}
+	for _, datastore := range o.birthplaces() {
 		if err := d.indexDisks(ctx, diskIndex{datastore.ref, true}); err != nil {
 			return nil, err
 		}
 	}
-	found, err := d.volumesNamed(ctx, spec.Name, func(datastore moRef) bool { return holds(storage, datastore) })
+	found, err := d.volumesNamed(ctx, spec.Name, func(datastore moRef) bool { return holds(o.storage, datastore) })
 	if err != nil || len(found) == 0 {
 		return nil, err
 	}
@@ -107,6 +104,7 @@ func (d *Driver) volumesNamed(ctx context.Context, name string, inPlace func(dat
 		return nil, err
 	}
 	ids = append(ids, d.disks.onceNamed(name)...)
+	ids = append(ids, d.disks.onceNamed(temporaryPrefix(name))...)
 	slices.Sort(ids)
 	var found []*platform.Volume
 	for _, id := range slices.Compact(ids) {
@@ -117,7 +115,7 @@ func (d *Driver) volumesNamed(ctx context.Context, name string, inPlace func(dat
 		if err != nil {
 			return nil, err
 		}
-		if volume.Name == name && inPlace(fcdOf(volume).datastore) {
+		if volume.Name == name && inPlace(fcdOf(volume).datastore) || strings.HasPrefix(volume.Name, temporaryPrefix(name)) {
 			found = append(found, volume)
 		}
 	}

@@ -2,6 +2,8 @@ package vsphere
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"maps"
 
 	"github.com/vmware/govmomi/vim25/methods"
@@ -9,28 +11,6 @@ import (
 
 	"github.com/berth/terraform-provider-berth/internal/platform"
 )
-
-// volumeStorage is the datastore or datastore cluster of a new volume.
-func (d *Driver) volumeStorage(ctx context.Context, spec platform.VolumeSpec) (*entity, error) {
-	return resolving(ctx, d, func(inv *inventory) (*entity, error) {
-		if typed := volumeOptions(spec).Datastore; typed != "" {
-			return inv.cachedFind(datastores, typed)
-		}
-		return inv.findOrOnly(datastores, "", filter(inv.all(datastores), func(e *entity) bool { return e.is(kindDatastore) }))
-	})
-}
-
-// PreviewVolume implements platform.Driver.
-func (d *Driver) PreviewVolume(ctx context.Context, spec platform.VolumeSpec) (platform.VolumePreview, error) {
-	if err := checkName(spec.Name); err != nil {
-		return platform.VolumePreview{}, err
-	}
-	storage, err := d.volumeStorage(ctx, spec)
-	if err != nil {
-		return platform.VolumePreview{}, err
-	}
-	return platform.VolumePreview{Place: storage.ref.String()}, nil
-}
 
 func volumeEntries(metadata platform.Metadata) entries {
 	wanted := labelEntries(metadata)
@@ -52,86 +32,145 @@ func (e entries) split() (pairs []types.KeyValue, deleted []string) {
 	return pairs, deleted
 }
 
-// CreateVolume implements platform.Driver.
-func (d *Driver) CreateVolume(ctx context.Context, spec platform.VolumeSpec, marks platform.Marks) (platform.Ref, error) {
-	storage, err := d.volumeStorage(ctx, spec)
-	if err != nil {
-		return platform.Ref{}, err
+func checkVolumeLimits(spec platform.VolumeSpec) *platform.Error {
+	if err := checkName(spec.Name); err != nil {
+		return err
 	}
-	datastore, err := roomiest(storage, func(*entity) bool { return true })
-	if err != nil {
-		return platform.Ref{}, err
-	}
-	wanted := volumeEntries(spec.Metadata)
-	maps.Copy(wanted, markEntries(marks))
-	metadata, _ := wanted.split()
-	backing := &types.VslmCreateSpecDiskFileBackingSpec{}
-	backing.Datastore = datastore.ref
-	result, err := taskResult(ctx, d, methods.CreateDisk_Task, &types.CreateDisk_Task{This: d.session.diskManager(), Spec: types.VslmCreateSpec{
-		Name: spec.Name, CapacityInMB: spec.SizeGiB * platform.GiB / mib, KeepAfterDeleteVm: new(true), BackingSpec: backing, Metadata: metadata,
-	}})
-	object, made := result.(types.VStorageObject)
-	if err == nil && !made {
-		err = platform.Errorf(platform.Uncertain, "vCenter did not say which disk it made")
-	}
-	if err != nil {
-		d.strays.suspect(datastore.ref, err)
-		d.disks.indexed.forget(diskIndex{datastore.ref, true})
-		return platform.Ref{}, err
-	}
-	disk := newFirstClassDisk(&object)
-	disk.datastore = datastore.ref
-	d.disks.saw(disk)
-	scope, err := d.Scope(ctx)
-	return platform.Ref{ID: disk.id, Scope: scope, Hint: datastore.ref.Value, Token: marks.Token}, err
+	return checkMetadata(spec.Metadata)
 }
 
 // CompareVolume implements platform.Driver.
 func (d *Driver) CompareVolume(ctx context.Context, have *platform.Volume, want platform.VolumeSpec) ([]platform.Difference, error) {
 	var differences []platform.Difference
-	if want.Name != "" && want.Name != have.Name {
-		difference := platform.Difference{Attribute: platform.AttrName}
-		if err := checkName(want.Name); err != nil {
-			difference = platform.Refusal(err)
+	disk, options := fcdOf(have), volumeOptions(want)
+	if err := checkMetadata(want.Metadata); err != nil {
+		differences = append(differences, platform.Refusal(err))
+	}
+	if options.Reprovision && (!disk.exact || disk.provisioning != string(provisioningTypes[options.Provisioning])) {
+		differences = append(differences, platform.Difference{
+			Attribute: AttrProvisioning, Needs: platform.Rebuild, Reason: fmt.Sprintf("the volume is %s, and that is settled when it is made", disk.provisioning),
+		})
+	}
+	for _, compare := range []func() ([]platform.Difference, error){
+		// The move comes before the name: until then the temporary name is what finds a new copy.
+		func() ([]platform.Difference, error) { return d.compareVolumePlace(ctx, disk, want) },
+		func() ([]platform.Difference, error) { return compareVolumeName(have, want.Name) },
+		func() ([]platform.Difference, error) { return d.compareVolumePolicy(ctx, have, options.StoragePolicy) },
+		func() ([]platform.Difference, error) {
+			changes, err := d.planDiskTags(ctx, disk, options.Tagging)
+			return changes.differences, err
+		},
+	} {
+		found, err := compare()
+		if refusal := asRefusal(err); refusal != nil {
+			found = append(found, platform.Refusal(refusal))
+		} else if err != nil {
+			return nil, err
 		}
-		differences = append(differences, difference)
-	}
-	if volumeOptions(want).Datastore == "" {
-		return differences, nil
-	}
-	switch storage, err := d.volumeStorage(ctx, want); {
-	case platform.Is(err, platform.Invalid) && platform.AsError(err).Attribute != "":
-		differences = append(differences, platform.Refusal(platform.AsError(err)))
-	case err != nil:
-		return nil, err
-	case !holds(storage, fcdOf(have).datastore):
-		differences = append(differences, platform.Difference{Attribute: AttrDatastore, ThroughHolder: true})
+		differences = append(differences, found...)
 	}
 	return differences, nil
+}
+
+// asRefusal picks out an error that blames an argument, such as a name that
+// finds nothing. A comparison makes a difference of it: a refresh must get
+// past a network that was renamed, and the plan then refuses.
+func asRefusal(err error) *platform.Error {
+	if failure, ok := errors.AsType[*platform.Error](err); ok && failure.Kind == platform.Invalid && failure.Attribute != "" {
+		return failure
+	}
+	return nil
+}
+
+func compareVolumeName(have *platform.Volume, want string) ([]platform.Difference, error) {
+	if want == "" || want == have.Name {
+		return nil, nil
+	}
+	if err := checkName(want); err != nil {
+		return nil, err
+	}
+	return []platform.Difference{{Attribute: platform.AttrName}}, nil
+}
+
+func (d *Driver) compareVolumePlace(ctx context.Context, disk *firstClassDisk, want platform.VolumeSpec) ([]platform.Difference, error) {
+	if volumeOptions(want).Datastore == "" {
+		return nil, nil
+	}
+	storage, err := d.volumeStorage(ctx, want)
+	if err != nil || holds(storage, disk.datastore) {
+		return nil, err
+	}
+	return []platform.Difference{{Attribute: AttrDatastore, ThroughHolder: true}}, nil
 }
 
 // CorrectVolume implements platform.Driver.
 func (d *Driver) CorrectVolume(ctx context.Context, correction platform.VolumeCorrection) error {
 	disk, want := fcdOf(correction.Have), correction.Want
-	id := types.ID{Id: disk.id}
 	switch correction.Difference.Attribute {
 	case platform.AttrSize:
 		return d.growVolume(ctx, correction)
+	case platform.AttrName:
+		return d.renameVolume(ctx, disk, want.Name)
 	case AttrDatastore:
 		return d.moveVolume(ctx, correction)
-	case platform.AttrName:
-		_, err := methods.RenameVStorageObject(ctx, d.session.vim, &types.RenameVStorageObject{This: d.session.diskManager(), Id: id, Datastore: disk.datastore, Name: want.Name})
-		return err
+	case AttrStoragePolicy:
+		return d.correctVolumePolicy(ctx, correction)
+	case AttrTags:
+		return d.correctDiskTags(ctx, disk, volumeOptions(want).Tagging)
 	default:
 		wanted := volumeEntries(want.Metadata)
 		if correction.Marks.Fingerprint != "" {
 			maps.Copy(wanted, markEntries(correction.Marks))
+			if err := d.keepAfterDeleteVM(ctx, disk); err != nil {
+				return err
+			}
 		}
-		pairs, deleted := disk.metadata.changesTo(wanted).split()
-		return runTask(ctx, d, methods.VCenterUpdateVStorageObjectMetadataEx_Task, &types.VCenterUpdateVStorageObjectMetadataEx_Task{
-			This: d.session.diskManager(), Id: id, Datastore: disk.datastore, Metadata: pairs, DeleteKeys: deleted,
-		})
+		return d.writeMetadata(ctx, disk, wanted)
 	}
+}
+
+func (d *Driver) writeMetadata(ctx context.Context, disk *firstClassDisk, wanted entries) error {
+	pairs, deleted := disk.metadata.changesTo(wanted).split()
+	if len(pairs)+len(deleted) == 0 {
+		return nil
+	}
+	return runTask(ctx, d, methods.VCenterUpdateVStorageObjectMetadataEx_Task, &types.VCenterUpdateVStorageObjectMetadataEx_Task{
+		This: d.session.diskManager(), Id: types.ID{Id: disk.id}, Datastore: disk.datastore, Metadata: pairs, DeleteKeys: deleted,
+	})
+}
+
+// keepAfterDeleteVM sets the flag that lets a disk outlive a machine that
+// someone destroys by hand. vCenter may refuse while the disk is attached;
+// then the next attach sets it.
+func (d *Driver) keepAfterDeleteVM(ctx context.Context, disk *firstClassDisk) error {
+	if disk.kept || !disk.exact {
+		return nil
+	}
+	_, err := d.optional(ctx, "SetVStorageObjectControlFlags", func() error {
+		_, err := methods.SetVStorageObjectControlFlags(ctx, d.session.vim, &types.SetVStorageObjectControlFlags{
+			This: d.session.diskManager(), Id: types.ID{Id: disk.id}, Datastore: disk.datastore,
+			ControlFlags: []string{string(types.VslmVStorageObjectControlFlagKeepAfterDeleteVm)},
+		})
+		return err
+	})
+	if platform.Is(err, platform.WrongState) {
+		return nil
+	}
+	return err
+}
+
+// renameVolume first saves the marks that a temporary name carries.
+func (d *Driver) renameVolume(ctx context.Context, disk *firstClassDisk, name string) error {
+	if err := d.writeMetadata(ctx, disk, nameMarks(disk.name)); err != nil {
+		return err
+	}
+	renamed := *disk
+	renamed.name = name
+	d.disks.saw(renamed)
+	_, err := methods.RenameVStorageObject(ctx, d.session.vim, &types.RenameVStorageObject{
+		This: d.session.diskManager(), Id: types.ID{Id: disk.id}, Datastore: disk.datastore, Name: name,
+	})
+	return err
 }
 
 // soleHolder returns the machine through which an attached disk is changed, or nil.
@@ -175,7 +214,7 @@ func (d *Driver) moveVolume(ctx context.Context, correction platform.VolumeCorre
 	if err != nil {
 		return err
 	}
-	target, err := roomiest(storage, func(e *entity) bool {
+	target, err := d.chooseDatastore(ctx, storage, correction.Have.SizeBytes, func(e *entity) bool {
 		return vm == nil || vm.entity(vm.Runtime.Host) == nil || mounts(vm.entity(vm.Runtime.Host), e.ref)
 	})
 	if err != nil {

@@ -58,7 +58,7 @@ func (c *comparison) compareAddressing(nic types.BaseVirtualEthernetCard, newMAC
 	if nic != nil {
 		have = c.vm.addressing()[macOf(nic).String()]
 	}
-	if len(want.Addresses) > 0 && (newMAC || !slices.Equal(have.Addresses, want.Addresses) || !slices.Equal(have.Gateways, want.Gateways)) {
+	if newMAC && len(want.Addresses) > 0 || !slices.Equal(have.Addresses, want.Addresses) || !slices.Equal(have.Gateways, want.Gateways) {
 		c.rebuild(platform.AttrNetworks, "a guest takes static addresses only at its first boot")
 	}
 }
@@ -137,8 +137,9 @@ func hasStaticAddress(spec platform.ServerSpec) bool {
 	return slices.ContainsFunc(spec.Networks, func(n platform.Network) bool { return len(n.Addresses) > 0 })
 }
 
-// firstBootEntries builds the metadata for a machine with the given interfaces.
-func firstBootEntries(spec platform.ServerSpec, instanceID string, nics []types.BaseVirtualEthernetCard) entries {
+// firstBootEntries builds the documents for a machine with the given interfaces.
+func (c *comparison) firstBootEntries(instanceID string, nics []types.BaseVirtualEthernetCard) entries {
+	spec := c.want
 	metadata := cloudMetadata{InstanceID: instanceID, Hostname: hostName(spec.Name)}
 	addressing := map[string]staticAddresses{}
 	if needsNetworkConfig(spec) && len(nics) > 0 {
@@ -155,7 +156,14 @@ func firstBootEntries(spec platform.ServerSpec, instanceID string, nics []types.
 			}
 		}
 	}
-	wanted := encodedEntries(keyMetadata, mustJSON(metadata))
+	wanted, customized := userDataEntries(spec.UserData.Content), c.options.Customization != nil
+	if customized {
+		// The customization sets up the network, and cloud-init must not undo that.
+		wanted[keyCustomized], metadata.Network = "1", nil
+	}
+	if entries(c.options.ExtraConfig).get(keyMetadata) == "" && (!customized || len(spec.UserData.Content) > 0) {
+		maps.Copy(wanted, encodedEntries(keyMetadata, mustJSON(metadata)))
+	}
 	if len(addressing) > 0 {
 		wanted[keyAddressing] = string(mustJSON(addressing))
 	}
@@ -205,7 +213,5 @@ func (c *comparison) compareFirstBoot() {
 	if !c.want.Newborn || c.have.Power != platform.Stopped || slices.ContainsFunc(c.fixes, func(f fix) bool { return f.Attribute == platform.AttrNetworks }) {
 		return
 	}
-	wanted := firstBootEntries(c.want, c.have.Marks.Token, c.vm.nics())
-	maps.Copy(wanted, userDataEntries(c.want.UserData.Content))
-	c.setExtra(attrFirstBoot, wanted)
+	c.setExtra(attrFirstBoot, c.firstBootEntries(c.have.Marks.Token, c.vm.nics()))
 }

@@ -14,14 +14,9 @@ const (
 	// linuxHotAddBarrierMiB is a size that Linux cannot grow past while it runs.
 	linuxHotAddBarrierMiB = 3072
 
-	// attrNewborn is the set-up of a new server, which has no argument.
-	attrNewborn platform.Attribute = "(disk UUIDs and data controller)"
+	keyDiskUUIDs                     = "disk.EnableUUID"
+	attrDiskUUIDs platform.Attribute = "(disk UUIDs)"
 )
-
-func (c *comparison) compareSize() {
-	c.compareCPUs()
-	c.compareMemory()
-}
 
 func (c *comparison) compareCPUs() {
 	config := c.vm.Config
@@ -29,7 +24,7 @@ func (c *comparison) compareCPUs() {
 	if want == 0 || want == have {
 		return
 	}
-	if cores := config.Hardware.NumCoresPerSocket; cores != nil && *cores > 1 && want%*cores != 0 && !isTrue(config.Hardware.AutoCoresPerSocket) {
+	if cores := config.Hardware.NumCoresPerSocket; c.options.CoresPerSocket == 0 && cores != nil && *cores > 1 && want%*cores != 0 && !isTrue(config.Hardware.AutoCoresPerSocket) {
 		c.refuse(platform.Errorf(platform.Invalid, "%d CPUs do not fill sockets of %d cores", want, *cores).
 			At(platform.AttrCPUs).Advise("Choose a multiple of %d, or set `vsphere.cores_per_socket`.", *cores))
 		return
@@ -72,39 +67,28 @@ func (vm *virtualMachine) runsWindows() bool { return strings.HasPrefix(vm.Confi
 
 func (c *comparison) compareBootDisk() {
 	want, boot := c.want.BootDiskGiB*platform.GiB, c.have.BootDisk()
-	refuse := func(cause, advice string) {
-		c.refuse(&platform.Error{Kind: platform.Invalid, Attribute: platform.AttrBootDisk, Cause: cause, Advice: advice})
-	}
 	switch {
 	case want == 0 || boot != nil && boot.SizeBytes >= want:
 	case boot == nil:
-		refuse("vSphere does not show which disk is the boot disk", "Give the machine a boot order, or leave `boot_disk_gib` out.")
+		c.invalid(platform.AttrBootDisk, "vSphere does not show which disk is the boot disk", "Give the machine a boot order, or leave `boot_disk_gib` out.")
 	case !c.cloning && boot.Snapshot != "":
-		refuse(fmt.Sprintf("the boot disk cannot grow under the snapshot %q", boot.Snapshot), "Delete the snapshot first.")
-	case !c.cloning && len(boot.Paths) > 1:
-		refuse("the boot disk of a linked clone cannot grow", "Rebuild the server as a full clone.")
+		c.invalid(platform.AttrBootDisk, fmt.Sprintf("the boot disk cannot grow under the snapshot %q", boot.Snapshot), "Delete the snapshot first.")
+	case c.cloning && c.options.LinkedClone || !c.cloning && len(boot.Paths) > 1:
+		c.invalid(platform.AttrBootDisk, "the boot disk of a linked clone cannot grow", "Remove `boot_disk_gib` or `vsphere.linked_clone`.")
+	case c.cloning && len(boot.Paths) > 1:
+		// The template's disk is a delta. The clone's is not, and grows afterwards.
+	case strings.HasPrefix(boot.Address, "ide"):
+		c.editDevices(platform.AttrBootDisk, "an IDE disk cannot grow while it is in use", growDisk(c.vm.device(boot), want))
 	default:
-		reason := ""
-		if strings.HasPrefix(boot.Address, "ide") {
-			reason = "an IDE disk cannot grow while it is in use"
-		}
-		c.edit(platform.AttrBootDisk, reason, func(spec *types.VirtualMachineConfigSpec) {
-			spec.DeviceChange = append(spec.DeviceChange, growDisk(c.vm.device(boot), want))
-		})
+		c.editDevices(platform.AttrBootDisk, "", growDisk(c.vm.device(boot), want))
 	}
 }
 
-// compareNewborn sees to what cannot be added later without a restart, or
-// without a second call for the first attachment.
-func (c *comparison) compareNewborn() {
-	needsController := c.vm.devices().scsiController(firstDataBus) == nil
-	if !c.want.Newborn || c.vm.showsDiskUUIDs() && !needsController {
-		return
+// compareDiskUUIDs sees to what could not be switched on later without a restart.
+func (c *comparison) compareDiskUUIDs() {
+	if c.want.Newborn && !c.vm.showsDiskUUIDs() && entries(c.options.ExtraConfig).get(keyDiskUUIDs) == "" {
+		c.edit(attrDiskUUIDs, onlyWhileOff, func(spec *types.VirtualMachineConfigSpec) {
+			spec.Flags = &types.VirtualMachineFlagInfo{DiskUuidEnabled: new(true)}
+		})
 	}
-	c.edit(attrNewborn, "disk UUIDs are switched on only while it is off", func(spec *types.VirtualMachineConfigSpec) {
-		spec.Flags = &types.VirtualMachineFlagInfo{DiskUuidEnabled: new(true)}
-		if needsController {
-			spec.DeviceChange = append(spec.DeviceChange, addDevice(newController(ParaVirtual, firstDataBus)))
-		}
-	})
 }

@@ -7,6 +7,7 @@ import (
 	"net"
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/vmware/govmomi/vim25/types"
 
@@ -42,6 +43,7 @@ func (vm *virtualMachine) networks() []platform.Network {
 		static := addressing[macOf(nic).String()]
 		found = append(found, platform.Network{
 			Name: vm.networkName(nic), MAC: macOf(nic), Addresses: static.Addresses, Gateways: static.Gateways,
+			Options: NetworkOptions{Adapter: adapterOf(nic)},
 		})
 	}
 	return found
@@ -87,6 +89,14 @@ type wantedNIC struct {
 	platform.Network
 	network *entity
 	backing types.BaseVirtualDeviceBackingInfo
+}
+
+func (inv *inventory) wantedNICs(networks []platform.Network) (wanted []wantedNIC, err error) {
+	wanted = make([]wantedNIC, len(networks))
+	for i := 0; i < len(wanted) && err == nil; i++ {
+		wanted[i], err = inv.wantedNIC(i, networks[i])
+	}
+	return wanted, err
 }
 
 func (inv *inventory) wantedNIC(index int, want platform.Network) (wantedNIC, error) {
@@ -139,17 +149,7 @@ func (c *comparison) compareNetworks(ctx context.Context) error {
 	if len(c.want.Networks) == 0 {
 		return nil
 	}
-	if len(c.want.Networks) > maxNICs {
-		return platform.Errorf(platform.Invalid, "%d networks are given, and vSphere's limit is %d", len(c.want.Networks), maxNICs).
-			At(platform.AttrNetworks).Advise("Remove some.")
-	}
-	wanted, err := resolving(ctx, c.driver, func(inv *inventory) (wanted []wantedNIC, err error) {
-		wanted = make([]wantedNIC, len(c.want.Networks))
-		for i := 0; i < len(wanted) && err == nil; i++ {
-			wanted[i], err = inv.wantedNIC(i, c.want.Networks[i])
-		}
-		return wanted, err
-	})
+	wanted, err := resolving(ctx, c.driver, func(inv *inventory) ([]wantedNIC, error) { return inv.wantedNICs(c.want.Networks) })
 	if err != nil {
 		return err
 	}
@@ -162,14 +162,16 @@ func (c *comparison) compareNetworks(ctx context.Context) error {
 	units, stopReason := freeNICUnits(have), ""
 	for i, nic := range paired {
 		want := wanted[i]
-		newMAC := nic == nil || want.MAC != nil && !slices.Equal(want.MAC, macOf(nic))
+		options, _ := want.Options.(NetworkOptions)
+		otherModel := nic != nil && options.Adapter != "" && options.Adapter != adapterOf(nic)
+		newMAC := nic == nil || want.MAC != nil && !slices.Equal(want.MAC, macOf(nic)) || want.MAC == nil && otherModel
 		c.compareAddressing(nic, newMAC, want.Network)
 		switch {
 		case nic == nil:
-			fresh := &types.VirtualVmxnet3{}
-			fresh.Key, fresh.UnitNumber = newNICKey-int32(i), new(units[0]) //nolint:gosec // at most maxNICs
-			units = units[1:]
-			changes = append(changes, addDevice(plugIn(fresh, want)))
+			changes, units = append(changes, addDevice(plugIn(newNIC(options.Adapter, units[0]), want))), units[1:]
+		case otherModel:
+			stopReason = "an interface gets another adapter only while it is off"
+			changes = append(changes, removeDevice(asDevice(nic)), addDevice(plugIn(newNIC(options.Adapter, unitOf(nic)), want)))
 		case newMAC || !isOn(nic, want.network) || c.want.Newborn && !startsConnected(nic):
 			if newMAC {
 				stopReason = "an interface gets another MAC address only while it is off"
@@ -184,9 +186,27 @@ func (c *comparison) compareNetworks(ctx context.Context) error {
 		}
 	}
 	if len(changes) > 0 {
-		c.edit(platform.AttrNetworks, stopReason, func(spec *types.VirtualMachineConfigSpec) { spec.DeviceChange = append(spec.DeviceChange, changes...) })
+		c.editDevices(platform.AttrNetworks, stopReason, changes...)
 	}
 	return nil
+}
+
+func adapterOf(nic types.BaseVirtualEthernetCard) Adapter {
+	return Adapter(strings.ToLower(strings.TrimPrefix(reflect.TypeOf(nic).Elem().Name(), "Virtual")))
+}
+
+func newNIC(adapter Adapter, unit int32) types.BaseVirtualEthernetCard {
+	var nic types.BaseVirtualEthernetCard
+	switch adapter {
+	case E1000E:
+		nic = &types.VirtualE1000e{}
+	case E1000:
+		nic = &types.VirtualE1000{}
+	default:
+		nic = &types.VirtualVmxnet3{}
+	}
+	nic.GetVirtualEthernetCard().Key, nic.GetVirtualEthernetCard().UnitNumber = newNICKey-unit, &unit
+	return nic
 }
 
 // freeNICUnits puts those after the last interface first, so that a new one comes last.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/vmware/govmomi/vim25/methods"
 	"github.com/vmware/govmomi/vim25/types"
@@ -136,20 +137,21 @@ func roomiest(storage *entity, allowed func(*entity) bool) (*entity, error) {
 // datastoreAt finds the datastore of a path such as "[fast] db/db.vmx".
 func (inv *inventory) datastoreAt(path string, datacenter *entity) *entity {
 	for _, e := range inv.entities {
-		if e.is(kindDatastore) && (datacenter == nil || e.within(datacenter)) && hasDatastorePrefix(path, e) {
+		if e.is(kindDatastore) && (datacenter == nil || e.within(datacenter)) && datastorePrefix(path, e) != "" {
 			return e
 		}
 	}
 	return nil
 }
 
-func hasDatastorePrefix(path string, datastore *entity) bool {
+// datastorePrefix is the start of a path that names the datastore, or "".
+func datastorePrefix(path string, datastore *entity) string {
 	for _, name := range []string{datastore.name, escapeName(datastore.name)} {
-		if prefix := "[" + name + "]"; len(path) >= len(prefix) && path[:len(prefix)] == prefix {
-			return true
+		if prefix := "[" + name + "]"; strings.HasPrefix(path, prefix) {
+			return prefix
 		}
 	}
-	return false
+	return ""
 }
 
 func (vm *virtualMachine) home() *entity {
@@ -183,14 +185,21 @@ func (c *comparison) comparePlacement(ctx context.Context) error {
 		})
 	}
 	relocate := func(ctx context.Context) error { return c.relocate(ctx, s) }
+	leave := func(attribute platform.Attribute) {
+		if reason := tiedToHost(c.have); reason != "" {
+			c.rebuild(attribute, reason)
+		} else {
+			c.call(attribute, relocate)
+		}
+	}
 	if c.options.Cluster != "" && !c.inCompute(s) {
-		c.call(AttrCluster, relocate)
+		leave(AttrCluster)
 	}
 	if !at(s.pool, vm.ResourcePool) {
 		c.call(AttrResourcePool, relocate)
 	}
 	if !at(s.host, vm.Runtime.Host) {
-		c.call(AttrHost, relocate)
+		leave(AttrHost)
 	}
 	if s.storage != nil && c.strayDatastore(s.storage) != nil {
 		c.call(AttrDatastore, relocate)
@@ -204,7 +213,9 @@ func (c *comparison) inCompute(s site) bool {
 }
 
 // moves reports whether a disk goes where its server's home goes.
-func (c *comparison) moves(disk *platform.Disk) bool { return c.have.Owns(disk) }
+func (c *comparison) moves(disk *platform.Disk) bool {
+	return c.have.Owns(disk) && !isLocal(c.vm, disk)
+}
 
 // strayDatastore returns a datastore outside storage that holds the home of
 // the machine or one of its own disks.
@@ -232,7 +243,7 @@ func (c *comparison) relocate(ctx context.Context, s site) error {
 	if s.storage != nil && c.strayDatastore(s.storage) != nil {
 		if home == nil || !holds(s.storage, home.ref) {
 			var err error
-			if home, err = roomiest(s.storage, func(e *entity) bool { return s.compute == nil || s.reaches(e) }); err != nil {
+			if home, err = c.driver.chooseDatastore(ctx, s.storage, platform.GiB, func(e *entity) bool { return s.compute == nil || s.reaches(e) }); err != nil {
 				return err
 			}
 		}

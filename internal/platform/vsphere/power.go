@@ -14,7 +14,11 @@ func (d *Driver) SetPower(ctx context.Context, server *platform.Server, action p
 	vm := vmOf(server)
 	switch action {
 	case platform.Start:
-		return runTask(ctx, d, methods.PowerOnVM_Task, &types.PowerOnVM_Task{This: vm.Self})
+		err := runTask(ctx, d, methods.PowerOnVM_Task, &types.PowerOnVM_Task{This: vm.Self})
+		if server.Marks.Unfinished && tiedToHost(server) != "" && vm.Runtime.Host != nil {
+			return d.local.blame(server.Name, *vm.Runtime.Host, err)
+		}
+		return err
 	case platform.PowerOff:
 		return runTask(ctx, d, methods.PowerOffVM_Task, &types.PowerOffVM_Task{This: vm.Self})
 	case platform.Shutdown:

@@ -4,7 +4,6 @@ import (
 	"context"
 	"net/http"
 	"reflect"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -23,7 +22,10 @@ const (
 	answerTimeout = 3 * time.Minute
 	// idleConnections lets a parallel run keep its connections.
 	idleConnections = 64
+	loginGrace      = time.Second
 )
+
+var errClosed = platform.Errorf(platform.Unauthenticated, "the connection to vCenter is closed")
 
 // session is one login, made on first use and made again when it expires.
 type session struct {
@@ -137,7 +139,7 @@ func (s *session) logIn(ctx context.Context) (*login, error) {
 		s.service = &content
 	}
 	// A login that is cut short may still open a session, which nobody could close.
-	ctx, cancel := outlast(ctx, time.Second)
+	ctx, cancel := outlast(ctx, loginGrace)
 	defer cancel()
 	reply, err := methods.Login(ctx, s.client, &types.Login{
 		This: *s.service.SessionManager, UserName: s.config.User, Password: s.config.Password, Locale: "en_US",
@@ -190,7 +192,7 @@ func (s *session) close(ctx context.Context) error {
 	}
 	defer s.loggingIn.unlock()
 	defer s.client.CloseIdleConnections()
-	s.refusal = platform.Errorf(platform.Unauthenticated, "the connection to vCenter is closed")
+	s.refusal = errClosed
 	current := s.current.Swap(nil)
 	var err error
 	for try := 0; current != nil && try < logoutTries; try++ {
@@ -251,10 +253,7 @@ func (c statusChecker) RoundTrip(request *http.Request) (*http.Response, error) 
 	if err != nil {
 		return nil, err
 	}
-	isSOAP := strings.Contains(request.Header.Get("Content-Type"), "xml")
-	carriesAnswer := response.StatusCode == http.StatusOK || response.StatusCode == http.StatusInternalServerError ||
-		!isSOAP && response.StatusCode < http.StatusInternalServerError && response.StatusCode != http.StatusTooManyRequests
-	if carriesAnswer {
+	if response.StatusCode == http.StatusOK || response.StatusCode == http.StatusInternalServerError {
 		return response, nil
 	}
 	_ = response.Body.Close()

@@ -144,11 +144,11 @@ func (d *Driver) server(ctx context.Context, vm *virtualMachine) (*platform.Serv
 	}
 	config := vm.Config
 	server := &platform.Server{
-		Ref:  platform.Ref{ID: strings.ToLower(config.InstanceUuid), Scope: scope, Hint: vm.Self.Value, Token: vm.extra.get(keyToken)},
+		Ref:  platform.Ref{ID: strings.ToLower(config.InstanceUuid), Scope: scope, Hint: vm.Self.Value, Token: vm.marks().Token},
 		Name: vm.name(), Power: powerStates[vm.Runtime.PowerState],
 		CPUs: int(config.Hardware.NumCPU), MemoryMiB: int64(config.Hardware.MemoryMB),
 		Networks: vm.networks(), Addresses: vm.addresses(),
-		Labels: vm.extra.labels(), Description: config.Annotation, Marks: vm.extra.marks(),
+		Labels: vm.extra.labels(), Description: config.Annotation, Marks: vm.marks(), Setup: vm.setup(),
 		Disks: vm.disks(), Slots: dataSlots(config.Version, vm.devices()),
 		Agentless:       !vm.hasTools(),
 		MayHaveUserData: vm.extra.get(keyUserData) != "" || vm.extra.get(keyIgnition) != "",
@@ -164,6 +164,13 @@ func (d *Driver) server(ctx context.Context, vm *virtualMachine) (*platform.Serv
 		server.Snapshots = append(server.Snapshots, unescapeName(snapshot.Name))
 	}
 	return server, nil
+}
+
+func (vm *virtualMachine) marks() platform.Marks {
+	if note := birthNote(vm.Config.Annotation); note != nil && vm.extra.get(keyFingerprint) == "" {
+		return note.marks()
+	}
+	return vm.extra.marks()
 }
 
 var powerStates = map[types.VirtualMachinePowerState]platform.PowerState{
@@ -220,7 +227,7 @@ func (vm *virtualMachine) currentSnapshot() *types.VirtualMachineSnapshotTree {
 }
 
 func (vm *virtualMachine) showsDiskUUIDs() bool {
-	return isTrue(vm.Config.Flags.DiskUuidEnabled) || strings.EqualFold(vm.extra.get("disk.EnableUUID"), "true")
+	return isTrue(vm.Config.Flags.DiskUuidEnabled) || strings.EqualFold(vm.extra.get(keyDiskUUIDs), "true")
 }
 
 func isTrue(flag *bool) bool { return flag != nil && *flag }
@@ -239,7 +246,8 @@ func (vm *virtualMachine) disks() []platform.Disk {
 		disk.Address, disk.LUN = vm.devices().address(device)
 		// Clones of one template can share a disk UUID, so the address is part of the id.
 		disk.ID = strings.ToLower(b.uuid) + "@" + disk.Address
-		disk.Inborn = slices.Contains(inborn, disk.Address)
+		// Until the marks of a deployed machine leave its notes, all its disks are the OVF's.
+		disk.Inborn = slices.Contains(inborn, disk.Address) || len(inborn) == 0 && birthNote(vm.Config.Annotation) != nil
 		if device.VDiskId != nil {
 			disk.VolumeID = device.VDiskId.Id
 		}

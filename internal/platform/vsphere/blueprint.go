@@ -1,0 +1,201 @@
+package vsphere
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/vmware/govmomi/vim25/types"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+)
+
+// image is a template to clone, or else an OVF item of a content library.
+type image struct {
+	id       string
+	template *virtualMachine
+}
+
+func (d *Driver) image(ctx context.Context, name string) (image, error) {
+	return d.images.get(ctx, name, func() (found image, err error) {
+		if item, inLibrary := strings.CutPrefix(name, libraryScheme); inLibrary {
+			found, err = d.libraryImage(ctx, strings.TrimPrefix(item, "//"))
+		} else {
+			found.template, err = d.lookupVM(ctx, name, "template")
+		}
+		if platform.Is(err, platform.NotFound) || platform.Is(err, platform.Invalid) {
+			failure := platform.AsError(err).At(platform.AttrImage)
+			failure.Kind = platform.Invalid
+			return found, failure
+		}
+		if err != nil || found.template == nil {
+			return found, err
+		}
+		if err := found.template.readable(); err != nil {
+			return found, err
+		}
+		found.id = cmp.Or(found.id, strings.ToLower(found.template.Config.InstanceUuid))
+		return found, nil
+	})
+}
+
+// blueprint is all that a new server needs, resolved and checked.
+type blueprint struct {
+	site
+	inventory *inventory
+	image     image
+	nics      []wantedNIC
+	policy    string
+	// clone holds what turns the template into the server. It is nil for an OVF,
+	// whose hardware shows only once it is deployed.
+	clone *comparison
+}
+
+func (d *Driver) blueprint(ctx context.Context, spec platform.ServerSpec) (*blueprint, error) {
+	if err := checkServerLimits(spec); err != nil {
+		return nil, err
+	}
+	options := serverOptions(spec)
+	b, err := resolving(ctx, d, func(inv *inventory) (b *blueprint, err error) {
+		b = &blueprint{inventory: inv}
+		if b.site, err = inv.completeSite(options.Placement); err == nil {
+			b.nics, err = inv.wantedNICs(spec.Networks)
+		}
+		return b, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if b.image, err = d.image(ctx, spec.Image); err != nil {
+		return nil, err
+	}
+	if b.policy, err = d.policies.resolve(ctx, options.StoragePolicy); err != nil {
+		return nil, err
+	}
+	if err := d.tags.check(ctx, Tagging{Tags: options.Tags}); err != nil {
+		return nil, err
+	}
+	if err := checkLinkedClone(b.image.template, options); err != nil || b.image.template == nil {
+		return b, err
+	}
+	template, err := d.server(ctx, b.image.template)
+	if err != nil {
+		return nil, err
+	}
+	spec.Newborn = true
+	b.clone = d.newComparison(template, spec)
+	b.clone.cloning = true
+	if err := b.clone.compareConfig(ctx); err != nil {
+		return nil, err
+	}
+	for _, f := range b.clone.fixes {
+		if f.Needs == platform.Impossible {
+			return nil, f.Err()
+		}
+	}
+	return b, b.clone.checkCustomization(ctx)
+}
+
+func checkLinkedClone(template *virtualMachine, options ServerOptions) error {
+	if options.LinkedClone && (template == nil || template.currentSnapshot() == nil) {
+		return platform.Errorf(platform.Invalid, "a linked clone needs a template that has a snapshot").
+			At(AttrLinkedClone).Advise("Give the template a snapshot, or leave `linked_clone` out.")
+	}
+	return nil
+}
+
+// chooseLocal settles the host of a server with local disks.
+func (d *Driver) chooseLocal(b *blueprint, spec platform.ServerSpec) (localPlan, error) {
+	options := serverOptions(spec)
+	if len(options.LocalDisksGiB) == 0 {
+		return localPlan{}, nil
+	}
+	candidates := filter(b.hosts(), func(host *entity) bool {
+		return slices.ContainsFunc(members(b.storage), func(e *entity) bool { return mounts(host, e.ref) })
+	})
+	plan, err := d.local.choose(b.inventory, spec.Name, candidates, options)
+	if err == nil {
+		b.host = plan.host
+	}
+	return plan, err
+}
+
+// PreviewServer implements platform.Driver.
+func (d *Driver) PreviewServer(ctx context.Context, spec platform.ServerSpec) (platform.ServerPreview, error) {
+	b, err := d.blueprint(ctx, spec)
+	if err != nil {
+		return platform.ServerPreview{}, err
+	}
+	options := serverOptions(spec)
+	preview := platform.ServerPreview{Place: b.folder.ref.String(), ImageID: b.image.id}
+	var (
+		devices deviceList
+		version string
+	)
+	if b.clone != nil {
+		devices, version, preview.Disks = b.clone.vm.devices(), b.clone.vm.Config.Version, b.clone.have.Disks
+		if b.clone.needsUpgrade() {
+			version = options.versionName()
+		}
+	}
+	if devices.scsiController(firstDataBus) == nil {
+		devices = append(slices.Clone(devices), newController(options.DataController, firstDataBus))
+	}
+	preview.Slots = dataSlots(version, devices)
+	if len(options.LocalDisksGiB) > 0 {
+		// Whether there is room shows only at creation: the server that this one replaces may free it.
+		err = b.checkLocalStorage(options, devices)
+	}
+	return preview, err
+}
+
+func (b *blueprint) checkLocalStorage(options ServerOptions, devices deviceList) error {
+	for _, host := range b.hosts() {
+		if stores := localDatastores(b.inventory, host, options); len(stores) > 0 {
+			_, _, err := localDiskSpecs(devices, localPlan{host, slices.Repeat(stores[:1], len(options.LocalDisksGiB)), options.LocalDisksGiB})
+			return err
+		}
+	}
+	return platform.Errorf(platform.Invalid, "no host of %s has a local datastore that may be used", b.compute.path).
+		At(AttrLocalDisks).Advise("Choose another cluster, or check `vsphere.local_datastores`.")
+}
+
+// FindServer implements platform.Driver.
+func (d *Driver) FindServer(ctx context.Context, spec platform.ServerSpec) (*platform.Server, error) {
+	b, err := d.blueprint(ctx, spec)
+	if err != nil {
+		return nil, err
+	}
+	if b.clone != nil {
+		if err := d.checkStrayClones(ctx, b.image.template.Self); err != nil {
+			return nil, err
+		}
+	}
+	refs, err := d.vmsNamed(ctx, []*entity{b.folder}, spec.Name)
+	if err != nil {
+		return nil, err
+	}
+	vms, err := d.readAll(ctx, refs)
+	if err != nil || len(vms) == 0 {
+		return nil, err
+	}
+	vm := vms[0]
+	unconfigured := vm.Config == nil && vm.Runtime.ConnectionState == types.VirtualMachineConnectionStateConnected
+	if unconfigured || b.clone == nil && vm.task != "" && vm.Config != nil && vm.marks().Fingerprint == "" {
+		return nil, platform.Errorf(platform.Busy, "a virtual machine named %q may still be under construction", spec.Name)
+	}
+	return d.server(ctx, vm)
+}
+
+// checkStrayClones lets another account's clone pass: a folder refuses a second machine of one name.
+func (d *Driver) checkStrayClones(ctx context.Context, template moRef) error {
+	current, err := d.session.login(ctx)
+	if err != nil {
+		return err
+	}
+	return d.checkStrays(ctx, template, func(info *types.TaskInfo) bool {
+		reason, byUser := info.Reason.(*types.TaskReasonUser)
+		return taskIs(info, "clone") && (!byUser || strings.EqualFold(reason.UserName, current.user))
+	})
+}

@@ -1,0 +1,247 @@
+package vsphere
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+
+	"github.com/vmware/govmomi/vim25/methods"
+	"github.com/vmware/govmomi/vim25/types"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+)
+
+// Customization has VMware Tools set up the guest at its first boot. Exactly
+// one of its fields is set.
+type Customization struct {
+	// Spec names a specification that is stored in vCenter.
+	Spec    string
+	Linux   *LinuxCustomization
+	Windows *WindowsCustomization
+}
+
+// LinuxCustomization takes names that are left empty from the server's.
+type LinuxCustomization struct {
+	HostName, Domain, TimeZone, Script string
+}
+
+// WindowsCustomization is what Sysprep is given.
+type WindowsCustomization struct {
+	ComputerName, FullName, Organization string
+	Workgroup, Domain, DomainOU          string
+	// TimeZone is Microsoft's index; nil is UTC.
+	TimeZone *int32
+	RunOnce  []string
+	Secrets  WindowsSecrets
+}
+
+// WindowsSecrets get a guest through its first boot, and say nothing about what it becomes.
+type WindowsSecrets struct {
+	AdminPassword, DomainUser, DomainPassword, ProductKey string
+}
+
+// Identity tells two customizations apart that give different guests. It holds no secret.
+func (c *Customization) Identity() string {
+	switch {
+	case c == nil:
+		return ""
+	case c.Linux != nil:
+		return fmt.Sprintf("linux %q", *c.Linux)
+	case c.Windows != nil:
+		w := c.Windows
+		return fmt.Sprintf("windows %q %d %q", []string{w.ComputerName, w.FullName, w.Organization, w.Workgroup, w.Domain, w.DomainOU}, w.timeZone(), w.RunOnce)
+	default:
+		return fmt.Sprintf("spec %q", c.Spec)
+	}
+}
+
+const (
+	// keyCustomized tells Berth's customization from one that the image has been through.
+	keyCustomized = "berth.customized"
+
+	// MaxComputerName is the limit of Windows.
+	MaxComputerName = 15
+	utcTimeZone     = 85
+)
+
+func (w *WindowsCustomization) timeZone() int32 { return *cmp.Or(w.TimeZone, new(int32(utcTimeZone))) }
+
+func (vm *virtualMachine) customizationStatus() types.GuestInfoCustomizationStatus {
+	if vm.Guest.CustomizationInfo == nil {
+		return ""
+	}
+	return types.GuestInfoCustomizationStatus(vm.Guest.CustomizationInfo.CustomizationStatus)
+}
+
+func (vm *virtualMachine) customizationPending() bool {
+	return vm.Config.Tools != nil && vm.Config.Tools.PendingCustomization != "" ||
+		vm.customizationStatus() == types.GuestInfoCustomizationStatusTOOLSDEPLOYPKG_PENDING
+}
+
+func (vm *virtualMachine) setup() platform.Setup {
+	switch status := vm.customizationStatus(); {
+	case vm.extra.get(keyCustomized) == "":
+		return platform.Setup{}
+	case vm.customizationPending() || status == types.GuestInfoCustomizationStatusTOOLSDEPLOYPKG_RUNNING:
+		return platform.Setup{Pending: true}
+	case status == types.GuestInfoCustomizationStatusTOOLSDEPLOYPKG_FAILED:
+		return platform.Setup{Failure: platform.Errorf(platform.Failed, "guest customization failed: %s", cmp.Or(sentence([]string{vm.Guest.CustomizationInfo.ErrorMsg}), "vCenter gives no reason")).
+			At(AttrCustomization).Advise("Check the guest's log (/var/log/vmware-imc, or C:\\Windows\\Temp\\vmware-imc) before the next apply replaces the server.")}
+	default:
+		return platform.Setup{}
+	}
+}
+
+// checkCustomization refuses at plan what would fail after the clone.
+func (c *comparison) checkCustomization(ctx context.Context) error {
+	if c.options.Customization == nil {
+		return nil
+	}
+	spec, err := c.driver.customizationSpec(ctx, c.want, cmp.Or(len(c.want.Networks), len(c.vm.nics())))
+	if err != nil {
+		return err
+	}
+	_, forLinux := spec.Identity.(*types.CustomizationLinuxPrep)
+	_, forWindows := spec.Identity.(*types.CustomizationSysprep)
+	if forLinux && c.vm.runsWindows() || forWindows && !c.vm.runsWindows() {
+		return platform.Errorf(platform.Invalid, "the customization does not suit the image, whose guest is %s", c.vm.Config.GuestId).
+			At(AttrCustomization).Advise("Use `windows` for a Windows guest, and `linux` for any other.")
+	}
+	return nil
+}
+
+// compareCustomization comes last, since vSphere checks a specification
+// against the interfaces that the machine has then.
+func (c *comparison) compareCustomization() {
+	if c.options.Customization == nil || !c.want.Newborn || c.have.Power != platform.Stopped || c.vm.customizationPending() {
+		return
+	}
+	c.call(AttrCustomization, func(ctx context.Context) error {
+		spec, err := c.driver.customizationSpec(ctx, c.want, len(c.vm.nics()))
+		if err != nil {
+			return err
+		}
+		return runTask(ctx, c.driver, methods.CustomizeVM_Task, &types.CustomizeVM_Task{This: c.vm.Self, Spec: spec})
+	})
+}
+
+func (d *Driver) customizationSpec(ctx context.Context, want platform.ServerSpec, nics int) (spec types.CustomizationSpec, err error) {
+	switch customization := serverOptions(want).Customization; {
+	case customization.Linux != nil:
+		spec.Identity = customization.Linux.identity(want.Name)
+	case customization.Windows != nil:
+		spec.Identity = customization.Windows.identity(want.Name)
+	default:
+		if spec, err = d.storedSpec(ctx, customization.Spec); err != nil {
+			return spec, err
+		}
+	}
+	// The server's own arguments win over a stored specification.
+	var nameServers []string
+	for _, address := range want.DNSServers {
+		nameServers = append(nameServers, address.String())
+	}
+	if len(nameServers) > 0 {
+		spec.GlobalIPSettings.DnsServerList = nameServers
+	}
+	if len(want.DNSSearch) > 0 {
+		spec.GlobalIPSettings.DnsSuffixList = want.DNSSearch
+	}
+	stored := spec.NicSettingMap
+	spec.NicSettingMap = make([]types.CustomizationAdapterMapping, nics)
+	for i := range spec.NicSettingMap {
+		settings := types.CustomizationIPSettings{Ip: &types.CustomizationDhcpIpGenerator{}}
+		if i < len(want.Networks) && len(want.Networks[i].Addresses) > 0 {
+			setStaticAddresses(&settings, want.Networks[i])
+		} else if i < len(stored) {
+			settings = stored[i].Adapter
+		}
+		if len(nameServers) > 0 {
+			// Windows takes them for each interface, and Linux from the global settings.
+			settings.DnsServerList = nameServers
+		}
+		if _, asks := settings.Ip.(*types.CustomizationUnknownIpGenerator); asks {
+			return spec, platform.Errorf(platform.Invalid, "the stored specification asks for the address of interface %d", i).
+				At(platform.AttrNetworks).Advise("Set its `ip_address`.")
+		}
+		spec.NicSettingMap[i].Adapter = settings
+	}
+	return spec, nil
+}
+
+func setStaticAddresses(settings *types.CustomizationIPSettings, network platform.Network) {
+	for _, prefix := range network.Addresses {
+		var gateways []string
+		for _, gateway := range network.Gateways {
+			if gateway.Is4() == prefix.Addr().Is4() {
+				gateways = append(gateways, gateway.String())
+			}
+		}
+		if prefix.Addr().Is4() {
+			settings.Ip, settings.Gateway = &types.CustomizationFixedIp{IpAddress: prefix.Addr().String()}, gateways
+			settings.SubnetMask = net.IP(net.CIDRMask(prefix.Bits(), prefix.Addr().BitLen())).String()
+		} else {
+			settings.IpV6Spec = &types.CustomizationIPSettingsIpV6AddressSpec{Gateway: gateways, Ip: []types.BaseCustomizationIpV6Generator{
+				&types.CustomizationFixedIpV6{IpAddress: prefix.Addr().String(), SubnetMask: int32(prefix.Bits())},
+			}}
+		}
+	}
+}
+
+func (d *Driver) storedSpec(ctx context.Context, name string) (types.CustomizationSpec, error) {
+	return d.storedSpecs.get(ctx, name, func() (types.CustomizationSpec, error) {
+		content, err := d.session.content(ctx)
+		if err != nil {
+			return types.CustomizationSpec{}, err
+		}
+		reply, err := methods.GetCustomizationSpec(ctx, d.session.vim, &types.GetCustomizationSpec{This: *content.CustomizationSpecManager, Name: name})
+		if isFault(err, &types.NotFound{}) {
+			err = platform.Errorf(platform.Invalid, "no customization specification is named %q", name).At(AttrCustomization).Advise("Check the name in vCenter.")
+		}
+		if err != nil {
+			return types.CustomizationSpec{}, err
+		}
+		return reply.Returnval.Spec, nil
+	})
+}
+
+func (l *LinuxCustomization) identity(serverName string) *types.CustomizationLinuxPrep {
+	host, domain, _ := strings.Cut(hostName(serverName), ".")
+	return &types.CustomizationLinuxPrep{
+		HostName: &types.CustomizationFixedName{Name: cmp.Or(l.HostName, host)}, Domain: cmp.Or(l.Domain, domain, "localdomain"),
+		TimeZone: l.TimeZone, HwClockUTC: new(true), ScriptText: l.Script,
+	}
+}
+
+func (w *WindowsCustomization) identity(serverName string) *types.CustomizationSysprep {
+	host, _, _ := strings.Cut(hostName(serverName), ".")
+	sysprep := &types.CustomizationSysprep{
+		GuiUnattended: types.CustomizationGuiUnattended{Password: plainPassword(w.Secrets.AdminPassword), TimeZone: w.timeZone()},
+		UserData: types.CustomizationUserData{
+			ComputerName: &types.CustomizationFixedName{Name: cmp.Or(w.ComputerName, strings.TrimRight(host[:min(len(host), MaxComputerName)], "-"))},
+			FullName:     cmp.Or(w.FullName, "Administrator"), OrgName: cmp.Or(w.Organization, "Organization"), ProductId: w.Secrets.ProductKey,
+		},
+		Identification: types.CustomizationIdentification{
+			JoinDomain: w.Domain, DomainOU: w.DomainOU, DomainAdmin: w.Secrets.DomainUser, DomainAdminPassword: plainPassword(w.Secrets.DomainPassword),
+		},
+	}
+	if w.Domain == "" {
+		sysprep.Identification.JoinWorkgroup = cmp.Or(w.Workgroup, "WORKGROUP")
+	}
+	if len(w.RunOnce) > 0 {
+		// Windows runs them at the first login.
+		sysprep.GuiRunOnce = &types.CustomizationGuiRunOnce{CommandList: slices.Clone(w.RunOnce)}
+		sysprep.GuiUnattended.AutoLogon, sysprep.GuiUnattended.AutoLogonCount = true, 1
+	}
+	return sysprep
+}
+
+func plainPassword(password string) *types.CustomizationPassword {
+	if password == "" {
+		return nil
+	}
+	return &types.CustomizationPassword{Value: password, PlainText: true}
+}

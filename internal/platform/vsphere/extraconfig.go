@@ -1,0 +1,123 @@
+package vsphere
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/vmware/govmomi/vim25/types"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+)
+
+// ownArguments are the extraConfig keys that vSphere ignores, or that Berth writes itself.
+var ownArguments = map[string]string{
+	"displayname": "name", "annotation": "description", "numvcpus": "cpus", "memsize": "memory_mib",
+	keyUserData: "user_data", keyUserData + encodingSuffix: "user_data", keyIgnition: "user_data", keyIgnition + encodingSuffix: "user_data",
+	"firmware": string(AttrFirmware), "uefi.secureboot.enabled": string(AttrSecureBoot), "vtpm.present": string(AttrTPM),
+	"cpuid.corespersocket": string(AttrCoresPerSocket), "vcpu.hotadd": string(AttrCPUHotAdd), "mem.hotadd": string(AttrMemoryHotAdd),
+	"virtualhw.version": string(AttrHardwareVersion), "sched.cpu.min": string(AttrCPUReservation), "sched.cpu.max": string(AttrCPULimit),
+	"sched.mem.min": string(AttrMemoryReservation), "sched.mem.max": string(AttrMemoryLimit),
+}
+
+var (
+	extraConfigKey = regexp.MustCompile(`^[\w.:/-]+$`)
+	nicKey         = regexp.MustCompile(`^ethernet\d+\.(present|networkname|address|addresstype|virtualdev)$`)
+	diskKey        = regexp.MustCompile(`^scsi\d(:\d+)?\.(present|filename|mode|sharing|virtualdev)$`)
+)
+
+// CheckExtraConfigKey fails for a key that `extra_config` cannot manage.
+func CheckExtraConfigKey(key string) error {
+	lower := strings.ToLower(key)
+	argument := ownArguments[lower]
+	switch {
+	case !extraConfigKey.MatchString(key):
+		return fmt.Errorf("%q holds a character other than letters, digits and . _ - : /", key)
+	case strings.HasPrefix(lower, keyPrefix):
+		return fmt.Errorf("%q starts with %q, which is kept for the provider's own marks", key, keyPrefix)
+	case nicKey.MatchString(lower):
+		argument = "networks"
+	case diskKey.MatchString(lower):
+		argument = "volumes"
+	}
+	if argument != "" {
+		return fmt.Errorf("%q has an argument of its own; use `%s`", key, argument)
+	}
+	return nil
+}
+
+func (c *comparison) compareExtraConfig() {
+	wanted := entries{}
+	for _, key := range c.options.DropExtraConfig {
+		wanted[key] = ""
+	}
+	maps.Copy(wanted, c.options.ExtraConfig)
+	c.setExtra(AttrExtraConfig, wanted)
+}
+
+func (vm *virtualMachine) vAppProperties() []types.VAppPropertyInfo {
+	if vm.Config.VAppConfig == nil {
+		return nil
+	}
+	return vm.Config.VAppConfig.GetVmConfigInfo().Property
+}
+
+// vAppKey is a property's key as the guest sees it.
+func vAppKey(property types.VAppPropertyInfo) string {
+	return strings.Trim(property.ClassId+"."+property.Id+"."+property.InstanceId, ".")
+}
+
+// blank stands for an empty value, which a spec cannot carry.
+const blank = " "
+
+func (vm *virtualMachine) vAppValues() map[string]string {
+	values := map[string]string{}
+	for _, property := range vm.vAppProperties() {
+		value := cmp.Or(property.Value, property.DefaultValue)
+		if value == blank {
+			value = ""
+		}
+		values[property.Id], values[vAppKey(property)] = value, value
+	}
+	return values
+}
+
+func (c *comparison) compareVApp() {
+	wanted, properties, values := c.options.VAppProperties, c.vm.vAppProperties(), c.vm.vAppValues()
+	if len(wanted) == 0 && c.want.Newborn && len(c.want.UserData.Content) > 0 && c.vm.Config.VAppConfig != nil {
+		// cloud-init would prefer the OVF environment to guestinfo.
+		c.edit(AttrVAppProperties, onlyWhileOff, func(spec *types.VirtualMachineConfigSpec) { spec.VAppConfigRemoved = new(true) })
+	}
+	var edits []types.VAppPropertySpec
+	for _, key := range slices.Sorted(maps.Keys(wanted)) {
+		found := filter(properties, func(p types.VAppPropertyInfo) bool { return p.Id == key || vAppKey(p) == key })
+		switch {
+		case len(found) != 1:
+			c.invalid(AttrVAppProperties, fmt.Sprintf("%d vApp properties of the image have the id %q", len(found), key),
+				fmt.Sprintf("Use one of %q.", settableKeys(properties)))
+		case platform.SameValue(values[key], wanted[key]):
+		case found[0].UserConfigurable != nil && !*found[0].UserConfigurable:
+			c.invalid(AttrVAppProperties, fmt.Sprintf("the image does not let users set the vApp property %q", key), "Remove it.")
+		default:
+			info := found[0]
+			info.Value = cmp.Or(wanted[key], blank)
+			edits = append(edits, types.VAppPropertySpec{ArrayUpdateSpec: types.ArrayUpdateSpec{Operation: types.ArrayUpdateOperationEdit}, Info: &info})
+		}
+	}
+	if len(edits) > 0 {
+		c.edit(AttrVAppProperties, onlyWhileOff, func(spec *types.VirtualMachineConfigSpec) { spec.VAppConfig = &types.VmConfigSpec{Property: edits} })
+	}
+}
+
+func settableKeys(properties []types.VAppPropertyInfo) []string {
+	var keys []string
+	for _, property := range properties {
+		if property.UserConfigurable == nil || *property.UserConfigurable {
+			keys = append(keys, vAppKey(property))
+		}
+	}
+	return keys
+}

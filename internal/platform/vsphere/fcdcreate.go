@@ -1,0 +1,264 @@
+package vsphere
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"net/url"
+	"regexp"
+	"strings"
+
+	"github.com/vmware/govmomi/fault"
+	"github.com/vmware/govmomi/vim25/methods"
+	"github.com/vmware/govmomi/vim25/types"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+)
+
+// keySource marks a volume that Berth did not make empty, and so may have a
+// policy that Berth has not set.
+const keySource = "berth.source"
+
+// A create call that takes no metadata gives the disk a temporary name, which
+// holds a digest of the real one, the fingerprint and the token.
+var temporaryName = regexp.MustCompile(`^berth-[0-9a-f]{12}-([0-9a-f]{32})-([0-9a-z]+)$`)
+
+func temporaryPrefix(name string) string {
+	digest := sha256.Sum256([]byte(name))
+	return fmt.Sprintf("berth-%x-", digest[:6])
+}
+
+// nameMarks are nil for an ordinary name.
+func nameMarks(name string) entries {
+	parts := temporaryName.FindStringSubmatch(name)
+	if parts == nil {
+		return nil
+	}
+	marks := markEntries(platform.Marks{Fingerprint: parts[1], Token: parts[2], Unfinished: true})
+	marks[keySource] = "1"
+	return marks
+}
+
+// volumeStorage is the datastore or datastore cluster that a spec asks for.
+func (d *Driver) volumeStorage(ctx context.Context, spec platform.VolumeSpec) (*entity, error) {
+	return resolving(ctx, d, func(inv *inventory) (*entity, error) {
+		if typed := volumeOptions(spec).Datastore; typed != "" {
+			return inv.cachedFind(datastores, typed)
+		}
+		return inv.findOrOnly(datastores, "", filter(inv.all(datastores), func(e *entity) bool { return e.is(kindDatastore) }))
+	})
+}
+
+// origin is where a new volume comes from and where it goes.
+type origin struct {
+	storage *entity
+	// parent and snapshot are what is copied.
+	parent   *firstClassDisk
+	snapshot string
+	// file is the path of a disk to register, within storage.
+	file string
+}
+
+func badSource(format string, args ...any) *platform.Error {
+	return platform.Errorf(platform.Invalid, format, args...).At(platform.AttrSource)
+}
+
+func (d *Driver) origin(ctx context.Context, spec platform.VolumeSpec) (o origin, err error) {
+	source := spec.Source
+	switch source.Kind {
+	case platform.SourceNone:
+	case platform.SourceImage:
+		return o, badSource("vSphere makes no volume from an image").Advise("Use `vmdk`, `volume_id` or `snapshot_id`.")
+	case platform.SourceFile:
+		if o.storage, o.file, err = d.parseFile(ctx, source.Value); err != nil {
+			return o, err
+		}
+	case platform.SourceSnapshot:
+		at := strings.IndexAny(source.Value, "/+,")
+		if at < 0 {
+			return o, badSource("a snapshot's id alone does not say whose it is").Advise("Give it as VOLUME_ID/SNAPSHOT_ID.")
+		}
+		source.Value, o.snapshot = source.Value[:at], normalDiskID(source.Value[at+1:])
+		fallthrough
+	case platform.SourceVolume:
+		parent, err := d.Volume(ctx, platform.Ref{ID: source.Value}, platform.Locate)
+		if platform.Is(err, platform.NotFound) {
+			return o, badSource("the source volume %s does not exist", source.Value).Advise("Check its id.")
+		}
+		if err != nil {
+			return o, err
+		}
+		o.parent = fcdOf(parent)
+		o.storage = o.parent.inventory.byRef[o.parent.datastore]
+	}
+	if o.storage != nil && volumeOptions(spec).Datastore == "" {
+		return o, nil
+	}
+	named, err := d.volumeStorage(ctx, spec)
+	if err == nil && o.file != "" && !holds(named, o.storage.ref) {
+		err = badSource("a disk is registered where it lies, on %s", o.storage.path).At(AttrDatastore).Advise("Name that datastore now, and move the volume later.")
+	}
+	if o.file == "" {
+		o.storage = named
+	}
+	return o, err
+}
+
+// parseFile splits "[fast] db/db_1.vmdk".
+func (d *Driver) parseFile(ctx context.Context, path string) (datastore *entity, file string, err error) {
+	path = strings.TrimSpace(path)
+	datastore, err = resolving(ctx, d, func(inv *inventory) (*entity, error) {
+		if e := inv.datastoreAt(path, inv.datacenter); e != nil && strings.HasSuffix(strings.ToLower(path), ".vmdk") {
+			return e, nil
+		}
+		err := badSource("%q is not a disk file on a datastore that the account sees", path).Advise("Give it as \"[datastore] folder/disk.vmdk\".")
+		err.Err = errNoMatch
+		return nil, err
+	})
+	if err != nil {
+		return nil, "", err
+	}
+	return datastore, strings.TrimLeft(path[len(datastorePrefix(path, datastore)):], " /"), nil
+}
+
+// PreviewVolume implements platform.Driver.
+func (d *Driver) PreviewVolume(ctx context.Context, spec platform.VolumeSpec) (preview platform.VolumePreview, err error) {
+	if err := checkVolumeLimits(spec); err != nil {
+		return preview, err
+	}
+	o, err := d.origin(ctx, spec)
+	if err != nil {
+		return preview, err
+	}
+	options := volumeOptions(spec)
+	if _, err := d.policies.resolve(ctx, options.StoragePolicy); err != nil {
+		return preview, err
+	}
+	if err := d.tags.check(ctx, Tagging{Tags: options.Tags}); err != nil {
+		return preview, err
+	}
+	preview.Place = o.storage.ref.String()
+	if o.snapshot != "" {
+		return preview, d.checkSnapshot(ctx, o)
+	}
+	if o.file != "" {
+		preview.Caution = fmt.Sprintf("%s will be registered as a First Class Disk where it lies. That cannot be undone before vSphere 9.1, "+
+			"and from then on destroying the volume deletes the file.", spec.Source.Value)
+		// Any other failure, such as the lock of a running machine, says nothing against it.
+		if _, err := d.fileUUID(ctx, "["+o.storage.name+"] "+o.file, o.storage); isFault(err, &types.FileNotFound{}) {
+			return preview, badSource("there is no file %s", spec.Source.Value).Advise("Check the path; the data source `berth_server` lists a server's disks.")
+		}
+	}
+	return preview, nil
+}
+
+func (d *Driver) checkSnapshot(ctx context.Context, o origin) error {
+	reply, err := methods.RetrieveSnapshotInfo(ctx, d.session.vim, &types.RetrieveSnapshotInfo{This: d.session.diskManager(), Id: types.ID{Id: o.parent.id}, Datastore: o.parent.datastore})
+	if err != nil {
+		return err
+	}
+	var known []string
+	for _, snapshot := range reply.Returnval.Snapshots {
+		if snapshot.Id != nil && platform.SameID(snapshot.Id.Id, o.snapshot) {
+			return nil
+		} else if snapshot.Id != nil {
+			known = append(known, snapshot.Id.Id)
+		}
+	}
+	return badSource("the volume %q has no snapshot %s", o.parent.name, o.snapshot).Advise("Use one of %q.", known)
+}
+
+// birthplaces are the datastores on which a create call may have left the volume.
+func (o origin) birthplaces() []*entity {
+	places := filter(members(o.storage), func(e *entity) bool { return e == o.storage || e.storage().Accessible })
+	if o.parent != nil && !holds(o.storage, o.parent.datastore) {
+		// A copy of a snapshot is made beside its parent, and moved later.
+		places = append(places, o.parent.inventory.byRef[o.parent.datastore])
+	}
+	return places
+}
+
+var provisioningTypes = map[Provisioning]types.BaseConfigInfoDiskFileBackingInfoProvisioningType{
+	Thin:        types.BaseConfigInfoDiskFileBackingInfoProvisioningTypeThin,
+	Thick:       types.BaseConfigInfoDiskFileBackingInfoProvisioningTypeLazyZeroedThick,
+	EagerZeroed: types.BaseConfigInfoDiskFileBackingInfoProvisioningTypeEagerZeroedThick,
+}
+
+// CreateVolume implements platform.Driver.
+func (d *Driver) CreateVolume(ctx context.Context, spec platform.VolumeSpec, marks platform.Marks) (platform.Ref, error) {
+	o, err := d.origin(ctx, spec)
+	if err != nil {
+		return platform.Ref{}, err
+	}
+	result, err := d.makeDisk(ctx, o, spec, marks)
+	object, made := result.(types.VStorageObject)
+	if err == nil && !made {
+		err = platform.Errorf(platform.Uncertain, "vCenter did not say which disk it made")
+	}
+	if err != nil {
+		for _, datastore := range o.birthplaces() {
+			d.strays.suspect(datastore.ref, err)
+			d.disks.indexed.forget(diskIndex{datastore.ref, true})
+		}
+		return platform.Ref{}, err
+	}
+	disk := newFirstClassDisk(&object)
+	d.disks.saw(disk)
+	scope, err := d.Scope(ctx)
+	return platform.Ref{ID: disk.id, Scope: scope, Hint: disk.datastore.Value, Token: marks.Token}, err
+}
+
+func (d *Driver) makeDisk(ctx context.Context, o origin, spec platform.VolumeSpec, marks platform.Marks) (types.AnyType, error) {
+	options, manager := volumeOptions(spec), d.session.diskManager()
+	policy, err := d.policies.resolve(ctx, options.StoragePolicy)
+	if err != nil {
+		return nil, err
+	}
+	temporary := temporaryPrefix(spec.Name) + marks.Fingerprint + "-" + marks.Token
+	if o.file != "" {
+		return d.register(ctx, o, temporary)
+	}
+	if o.snapshot != "" {
+		return taskResult(ctx, d, methods.CreateDiskFromSnapshot_Task, &types.CreateDiskFromSnapshot_Task{
+			This: manager, Id: types.ID{Id: o.parent.id}, Datastore: o.parent.datastore, SnapshotId: types.ID{Id: o.snapshot}, Name: temporary, Profile: profileSpec(policy),
+		})
+	}
+
+	bytes := spec.SizeGiB * platform.GiB
+	wanted := volumeEntries(spec.Metadata)
+	maps.Copy(wanted, markEntries(marks))
+	if wanted[keyPolicy] = policy; o.parent != nil {
+		bytes, wanted[keySource] = max(bytes, o.parent.capacityMiB*mib), "1"
+	}
+	metadata, _ := wanted.split()
+	datastore, err := d.chooseDatastore(ctx, o.storage, bytes, func(*entity) bool { return true })
+	if err != nil {
+		return nil, err
+	}
+	backing := &types.VslmCreateSpecDiskFileBackingSpec{ProvisioningType: string(provisioningTypes[options.Provisioning])}
+	backing.Datastore = datastore.ref
+	if o.parent == nil {
+		return taskResult(ctx, d, methods.CreateDisk_Task, &types.CreateDisk_Task{This: manager, Spec: types.VslmCreateSpec{
+			Name: spec.Name, CapacityInMB: bytes / mib, KeepAfterDeleteVm: new(true), BackingSpec: backing, Metadata: metadata, Profile: profileSpec(policy),
+		}})
+	}
+	clone := types.VslmCloneSpec{Name: spec.Name, KeepAfterDeleteVm: new(true), Metadata: metadata}
+	clone.BackingSpec, clone.Profile = backing, profileSpec(policy)
+	return taskResult(ctx, d, methods.CloneVStorageObject_Task, &types.CloneVStorageObject_Task{This: manager, Id: types.ID{Id: o.parent.id}, Datastore: o.parent.datastore, Spec: clone})
+}
+
+func (d *Driver) register(ctx context.Context, o origin, name string) (types.AnyType, error) {
+	address := d.session.client.URL()
+	address.Path = "/folder/" + o.file
+	address.RawQuery = url.Values{"dcPath": {strings.TrimPrefix(o.storage.enclosing(kindDatacenter).path, "/")}, "dsName": {o.storage.name}}.Encode()
+	reply, err := methods.RegisterDisk(ctx, d.session.vim, &types.RegisterDisk{This: d.session.diskManager(), Path: address.String(), Name: name})
+	if err == nil {
+		return reply.Returnval, nil
+	}
+	var exists *types.AlreadyExists
+	if _, ok := fault.As(err, &exists); ok {
+		return nil, badSource("the file already is a volume, with the id %s", exists.Name).Advise("Import it with that id.")
+	}
+	return nil, err
+}

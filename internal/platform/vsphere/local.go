@@ -1,0 +1,233 @@
+package vsphere
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/vmware/govmomi/vim25/types"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+)
+
+// keyLocal holds the addresses of a machine's local disks, in order.
+const keyLocal = "berth.local"
+
+// localStorage chooses hosts for servers with local disks. Free space is no
+// reservation, so it counts what this run has promised, and which hosts have failed.
+type localStorage struct {
+	mu sync.Mutex
+	// plans and failures are by the name of the server.
+	plans    map[string]localPlan
+	failures map[string]map[moRef]string
+}
+
+func newLocalStorage() *localStorage {
+	return &localStorage{plans: map[string]localPlan{}, failures: map[string]map[moRef]string{}}
+}
+
+// localPlan puts each local disk on a datastore of one host.
+type localPlan struct {
+	host       *entity
+	datastores []*entity
+	sizesGiB   []int64
+}
+
+func localDatastores(inv *inventory, host *entity, options ServerOptions) []*entity {
+	return filter(inv.all(datastores), func(e *entity) bool {
+		summary := e.storage()
+		return mounts(host, e.ref) && summary.Accessible && summary.MultipleHostAccess != nil && !*summary.MultipleHostAccess &&
+			(len(options.LocalDatastores) == 0 || slices.ContainsFunc(options.LocalDatastores, e.answersTo))
+	})
+}
+
+// fit places the disks on a host, the largest first, and returns the room that is left.
+func (l *localStorage) fit(inv *inventory, host *entity, options ServerOptions) (plan localPlan, left int64, fits bool) {
+	free := map[*entity]int64{}
+	stores := localDatastores(inv, host, options)
+	for _, e := range stores {
+		free[e] = e.storage().FreeSpace - l.promised(e.ref)
+	}
+	plan = localPlan{host, make([]*entity, len(options.LocalDisksGiB)), options.LocalDisksGiB}
+	order := make([]int, len(plan.sizesGiB))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(plan.sizesGiB[b], plan.sizesGiB[a]) })
+	for _, i := range order {
+		if len(stores) == 0 {
+			return plan, 0, false
+		}
+		roomiest := slices.MaxFunc(stores, func(a, b *entity) int { return cmp.Compare(free[a], free[b]) })
+		if free[roomiest] -= plan.sizesGiB[i] * platform.GiB; free[roomiest] < 0 {
+			return plan, 0, false
+		}
+		plan.datastores[i] = roomiest
+	}
+	for _, bytes := range free {
+		left += bytes
+	}
+	return plan, left, true
+}
+
+func (l *localStorage) promised(datastore moRef) (bytes int64) {
+	for _, plan := range l.plans {
+		for i, e := range plan.datastores {
+			if e.ref == datastore {
+				bytes += plan.sizesGiB[i] * platform.GiB
+			}
+		}
+	}
+	return bytes
+}
+
+// choose returns the plan that leaves the most room, and keeps it for the server.
+func (l *localStorage) choose(inv *inventory, name string, candidates []*entity, options ServerOptions) (localPlan, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if plan, ok := l.plans[name]; ok && slices.ContainsFunc(candidates, func(e *entity) bool { return e.ref == plan.host.ref }) {
+		return plan, nil
+	}
+	var (
+		best     localPlan
+		mostLeft int64 = -1
+		reasons  []string
+	)
+	for _, host := range candidates {
+		plan, left, fits := l.fit(inv, host, options)
+		switch failure := l.failures[name][host.ref]; {
+		case failure != "":
+			reasons = append(reasons, host.name+": "+failure)
+		case !inService(host):
+			reasons = append(reasons, host.name+": not in service")
+		case !fits:
+			reasons = append(reasons, host.name+": too little local storage")
+		case left > mostLeft:
+			best, mostLeft = plan, left
+		}
+	}
+	if mostLeft < 0 {
+		return best, platform.Errorf(platform.Full, "no host can take the local disks (%s)", strings.Join(reasons, "; ")).
+			At(AttrLocalDisks).Advise("Choose smaller disks or another cluster, or free some local storage.")
+	}
+	l.plans[name] = best
+	return best, nil
+}
+
+// blame turns a failure that another host may not have into Misplaced, and
+// rules the host out for this server.
+func (l *localStorage) blame(name string, host moRef, err error) error {
+	if !platform.Is(err, platform.Full) && !platform.Is(err, platform.Unreachable) {
+		return err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.failures[name] == nil {
+		l.failures[name] = map[moRef]string{}
+	}
+	failure := *platform.AsError(err)
+	l.failures[name][host] = failure.Cause
+	delete(l.plans, name)
+	failure.Kind = platform.Misplaced
+	return &failure
+}
+
+func isLocal(vm *virtualMachine, disk *platform.Disk) bool {
+	return disk.VolumeID == "" && slices.Contains(vm.extra.list(keyLocal), disk.Address)
+}
+
+func localSizes(server *platform.Server) []int64 {
+	var sizes []int64
+	for _, address := range vmOf(server).extra.list(keyLocal) {
+		if at := slices.IndexFunc(server.Disks, func(d platform.Disk) bool { return d.Address == address && d.VolumeID == "" }); at >= 0 {
+			sizes = append(sizes, server.Disks[at].SizeBytes/platform.GiB)
+		}
+	}
+	return sizes
+}
+
+// localDiskSpecs creates the disks on scsi0, which leaves the low LUNs to
+// volumes. This is the one place for a file operation: these disks are no
+// volumes, and are deleted with the machine.
+func localDiskSpecs(devices deviceList, plan localPlan) (specs []types.BaseVirtualDeviceConfigSpec, addresses []string, err error) {
+	controllerKey := newControllerKey
+	if controller := devices.scsiController(0); controller != nil {
+		controllerKey = controller.GetVirtualSCSIController().Key
+	} else {
+		specs = append(specs, addDevice(newController(ParaVirtual, 0)))
+	}
+	for unit := int32(1); unit <= lastLowUnit && len(addresses) < len(plan.sizesGiB); unit++ {
+		address := scsiSlot{0, unit}.String()
+		if unit == controllerUnit || slices.ContainsFunc(devices, func(d types.BaseVirtualDevice) bool {
+			at, _ := devices.address(d)
+			return at == address
+		}) {
+			continue
+		}
+		datastore, bytes := plan.datastores[len(addresses)], plan.sizesGiB[len(addresses)]*platform.GiB
+		backing := &types.VirtualDiskFlatVer2BackingInfo{DiskMode: string(types.VirtualDiskModePersistent), ThinProvisioned: new(false)}
+		backing.FileName, backing.Datastore = "["+datastore.name+"]", &datastore.ref
+		disk := &types.VirtualDisk{CapacityInBytes: bytes, CapacityInKB: bytes / 1024}
+		disk.Key, disk.ControllerKey, disk.UnitNumber, disk.Backing = newDiskKey-unit, controllerKey, new(unit), backing
+		spec := addDevice(disk)
+		spec.FileOperation = types.VirtualDeviceConfigSpecFileOperationCreate
+		specs, addresses = append(specs, spec), append(addresses, address)
+	}
+	if len(addresses) < len(plan.sizesGiB) {
+		err = platform.Errorf(platform.Invalid, "there are %d local disks, and the limit is the %d free units of scsi0", len(plan.sizesGiB), len(addresses)).
+			At(AttrLocalDisks).Advise("Use fewer and larger ones.")
+	}
+	return specs, addresses, err
+}
+
+// compareLocalDisks adds them to a machine whose create call could not, and
+// later only notices if they are not as declared.
+func (c *comparison) compareLocalDisks() {
+	want, have := c.options.LocalDisksGiB, localSizes(c.have)
+	switch {
+	case len(want) == 0 || c.have.Marks.Fingerprint == "":
+	case c.want.Newborn && len(have) == 0:
+		c.call(AttrLocalDisks, c.addLocalDisks)
+	case !slices.EqualFunc(want, have, func(want, have int64) bool { return have >= want }):
+		c.rebuild(AttrLocalDisks, "local disks are made with the server")
+	}
+}
+
+func (c *comparison) addLocalDisks(ctx context.Context) error {
+	host, local := c.vm.entity(c.vm.Runtime.Host), c.driver.local
+	if host == nil {
+		return platform.Errorf(platform.Denied, "the account does not see the server's host").Advise("Give it read access to the hosts.")
+	}
+	plan, err := local.choose(c.vm.inventory, c.want.Name, []*entity{host}, c.options)
+	if err != nil {
+		return local.blame(c.want.Name, host.ref, err)
+	}
+	specs, addresses, err := localDiskSpecs(c.vm.devices(), plan)
+	if err != nil {
+		return err
+	}
+	record := entries{keyLocal: strings.Join(addresses, ","), keyInborn: strings.Join(append(inbornAddresses(c.have), addresses...), ",")}
+	err = c.driver.reconfigure(ctx, c.vm, types.VirtualMachineConfigSpec{DeviceChange: specs, ExtraConfig: record.options()})
+	return local.blame(c.want.Name, host.ref, err)
+}
+
+func inbornAddresses(server *platform.Server) []string {
+	var addresses []string
+	for _, disk := range server.Disks {
+		if disk.Inborn {
+			addresses = append(addresses, disk.Address)
+		}
+	}
+	return addresses
+}
+
+// tiedToHost explains why a server with local disks cannot move.
+func tiedToHost(server *platform.Server) string {
+	if count := len(localSizes(server)); count > 0 {
+		return fmt.Sprintf("its %d local disks tie it to its host", count)
+	}
+	return ""
+}
