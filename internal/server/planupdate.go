@@ -164,7 +164,7 @@ func (p *planner) checkVolumes(action string, server *platform.Server) {
 		case disk == nil && server.Slots.Refusal != nil && p.client.Server.Object(p.config.Record).Equal(p.client.Server.Object(p.prior.Record)):
 			tfkit.Fail(p.diags, action, server.Slots.Refusal.At(platform.AttrVolumes))
 			return
-		case disk == nil:
+		case disk == nil || !slices.Contains(p.prior.volumeIDs(), want.VolumeID):
 		case want.LUN != platform.NoLUN && want.LUN != disk.LUN, want.Options != nil && want.Options.Fit(disk.Options) == platform.NeedsReattaching:
 			if !tfkit.Fail(p.diags, action, p.client.CheckDetachable(server, want.VolumeID)) {
 				p.diags.AddAttributeWarning(tfkit.Path(platform.AttrVolumes).AtListIndex(i), "A volume will be detached and attached again", fmt.Sprintf(

@@ -36,7 +36,7 @@ func (r *Resource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *r
 		"name": schema.StringAttribute{Required: true, Validators: tfkit.NotBlank(), MarkdownDescription: "Unique in its place, such as its folder. Changed in place."},
 		"image": schema.StringAttribute{
 			Optional: true, Computed: true, Validators: tfkit.NotBlank(),
-			MarkdownDescription: "Needed to create. On vSphere, a template's name, path or UUID. Another image replaces the server; " +
+			MarkdownDescription: "Needed to create. On vSphere, a template's name, path or UUID, or `library:LIBRARY/ITEM`. Another image replaces the server; " +
 				"what later happens to the image itself is never a difference.",
 		},
 		"cpus":          size(maxCPUs, "Default: the image's. Changed in place, with a restart unless the CPUs can be hot-added."),

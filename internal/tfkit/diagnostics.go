@@ -28,7 +28,9 @@ func Fail(diags *diag.Diagnostics, action string, err error) bool {
 	if failure.Attribute == "" || strings.HasPrefix(string(failure.Attribute), "(") {
 		diags.AddError("Cannot "+action, detail(failure))
 	} else {
-		diags.AddAttributeError(Path(failure.Attribute), "Cannot "+action, detail(failure))
+		// OpenTofu cannot point into a nested value, and would show the resource's first line.
+		argument, _, _ := strings.Cut(string(failure.Attribute), ".")
+		diags.AddAttributeError(path.Root(argument), "Cannot "+action, detail(failure))
 	}
 	return true
 }
@@ -43,8 +45,7 @@ func detail(failure *platform.Error) string {
 	return strings.TrimSpace(text + ".\n\n" + failure.Advice)
 }
 
-// Path is the argument to point at. It ends at a list, since OpenTofu cannot
-// point into one and would show the resource's first line.
+// Path is that of an attribute, or of the list that it is in.
 func Path(attribute platform.Attribute) path.Path {
 	result := path.Empty()
 	for step := range strings.SplitSeq(string(attribute), ".") {

@@ -41,11 +41,11 @@ type Environment struct {
 type Part[Options, Observed any] struct {
 	Attribute schema.SingleNestedAttribute
 	// Options treats unknown values as unset. It takes the prior object to
-	// learn what is no longer declared.
+	// learn what has changed; outside an update, that is the same object.
 	Options func(config, prior types.Object) Options
 	// Refresh puts the observed values in place of those that differ.
 	Refresh func(prior types.Object, have Observed, differences []platform.Difference) types.Object
-	// Import describes a thing for which there is no configuration yet.
+	// Import describes a server or volume for which there is no configuration yet.
 	Import func(null types.Object, have Observed) types.Object
 	// Replaces, if set, lists changed arguments that are used only at creation.
 	// On an imported resource, their first values are only recorded.
@@ -75,7 +75,7 @@ func (s Slot[O, H]) Object(record Record) types.Object {
 	return record.Object(s.name)
 }
 
-// Options reads the platform's object. A zero prior Record stands for none.
+// Options reads the platform's object. A zero prior Record stands for no change.
 func (s Slot[O, H]) Options(config, prior Record) (options O) {
 	if s.part == nil {
 		return options
@@ -85,7 +85,7 @@ func (s Slot[O, H]) Options(config, prior Record) (options O) {
 
 func (s Slot[O, H]) priorObject(config, prior Record) types.Object {
 	if prior.values == nil {
-		return NullLike(s.Object(config))
+		return s.Object(config)
 	}
 	return s.Object(prior)
 }

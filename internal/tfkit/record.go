@@ -86,9 +86,6 @@ func absent(of attr.Type, unknown bool) attr.Value {
 	return value
 }
 
-// NullLike is the null of an object's type.
-func NullLike(object types.Object) types.Object { return types.ObjectNull(object.AttributeTypes(noIO)) }
-
 // Blank is a model of an object type, with all fields null.
 func Blank[T any, M Model[T]](of attr.Type) T {
 	object, _ := absent(of, false).(types.Object)

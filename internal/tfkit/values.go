@@ -1,6 +1,8 @@
 package tfkit
 
 import (
+	"slices"
+
 	"github.com/hashicorp/terraform-plugin-framework/attr"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
@@ -142,4 +144,12 @@ func RefreshMap(prior types.Map, observed map[string]string) types.Map {
 		}
 	}
 	return types.MapValueMust(types.StringType, elements)
+}
+
+// SetWithout leaves some elements out of a set.
+func SetWithout(set types.Set, drop func(attr.Value) bool) types.Set {
+	if set.IsNull() {
+		return set
+	}
+	return types.SetValueMust(set.ElementType(noIO), slices.DeleteFunc(set.Elements(), drop))
 }

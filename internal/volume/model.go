@@ -15,6 +15,7 @@ type model struct {
 	ID                 types.String   `tfsdk:"id"`
 	Name               types.String   `tfsdk:"name"`
 	SizeGiB            types.Int64    `tfsdk:"size_gib"`
+	Source             types.Object   `tfsdk:"source"`
 	Labels             types.Map      `tfsdk:"labels"`
 	Description        types.String   `tfsdk:"description"`
 	DeletionProtection types.Bool     `tfsdk:"deletion_protection"`
@@ -25,7 +26,7 @@ type model struct {
 }
 
 // onlyRecorded are the arguments whose change writes nothing to the platform.
-var onlyRecorded = []string{"deletion_protection", "timeouts"}
+var onlyRecorded = []string{"source", "deletion_protection", "timeouts"}
 
 func (m model) String() string {
 	if m.Name.IsUnknown() {
@@ -37,10 +38,19 @@ func (m model) String() string {
 // spec treats unknown values as unset. A zero prior stands for none.
 func (m model) spec(client *tfkit.Client, prior model) platform.VolumeSpec {
 	return platform.VolumeSpec{
-		Name: m.Name.ValueString(), SizeGiB: m.SizeGiB.ValueInt64(),
+		Name: m.Name.ValueString(), SizeGiB: m.SizeGiB.ValueInt64(), Source: m.source(),
 		Metadata: tfkit.Metadata(m.Labels, prior.Labels, m.Description, prior.Description),
 		Options:  client.Volume.Options(m.Record, prior.Record),
 	}
+}
+
+func (m model) source() platform.Source {
+	for kind, value := range m.Source.Attributes() {
+		if text, ok := value.(types.String); ok && tfkit.IsSet(text) {
+			return platform.Source{Kind: platform.SourceKind(kind), Value: text.ValueString()}
+		}
+	}
+	return platform.Source{}
 }
 
 // resolve fills in what the plan left unknown.

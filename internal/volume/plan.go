@@ -38,11 +38,11 @@ func (r *Resource) ModifyPlan(ctx context.Context, req resource.ModifyPlanReques
 
 func (r *Resource) planCreate(ctx context.Context, diags *diag.Diagnostics, config model) {
 	action := "create " + config.String()
-	if config.SizeGiB.IsNull() {
-		tfkit.Fail(diags, action, platform.Errorf(platform.Invalid, "an empty volume needs a size").At(platform.AttrSize).Advise("Set `size_gib`."))
+	if config.SizeGiB.IsNull() && config.Source.IsNull() {
+		tfkit.Fail(diags, action, platform.Errorf(platform.Invalid, "an empty volume needs a size").At(platform.AttrSize).Advise("Set `size_gib`, or give it a `source`."))
 		return
 	}
-	if r.Client == nil || tfkit.Fail(diags, action, r.Client.CheckWritable()) || !tfkit.Known(r.Client.Volume.Object(config.Record)) {
+	if r.Client == nil || tfkit.Fail(diags, action, r.Client.CheckWritable()) || !tfkit.Known(config.Source, r.Client.Volume.Object(config.Record)) {
 		return
 	}
 	preview, err := r.Client.PreviewVolume(ctx, config.spec(r.Client, model{}))

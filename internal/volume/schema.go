@@ -4,8 +4,11 @@ package volume
 import (
 	"context"
 
+	"github.com/hashicorp/terraform-plugin-framework-validators/stringvalidator"
+	"github.com/hashicorp/terraform-plugin-framework/path"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
 
 	"github.com/berth/terraform-provider-berth/internal/platform"
 	"github.com/berth/terraform-provider-berth/internal/tfkit"
@@ -20,13 +23,28 @@ const (
 
 // Schema implements resource.Resource.
 func (r *Resource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
+	source := func(description string, validators ...validator.String) schema.Attribute {
+		return schema.StringAttribute{Optional: true, Validators: append(validators, tfkit.NotBlank()...), MarkdownDescription: description}
+	}
+	sibling := path.MatchRelative().AtParent().AtName
 	resp.Schema.MarkdownDescription = "A disk with a life of its own; on vSphere, a First Class Disk. No change of an argument ever replaces a volume."
 	resp.Schema.Attributes = tfkit.WithParts(map[string]schema.Attribute{
 		"name": schema.StringAttribute{Required: true, Validators: tfkit.NotBlank(), MarkdownDescription: "Unique in its place, such as its datastore. Changed in place."},
 		"size_gib": schema.Int64Attribute{
 			Optional: true, Computed: true, Validators: tfkit.Between(1, maxSizeGiB),
-			MarkdownDescription: "The least size, needed to create an empty volume. Raising it grows the volume in place, attached or not; " +
+			MarkdownDescription: "The least size, needed unless there is a `source`. Raising it grows the volume in place, attached or not; " +
 				"the guest must then grow its file system. Lowering it is a plan error.",
+		},
+		"source": schema.SingleNestedAttribute{
+			Optional: true, MarkdownDescription: "What a new volume holds: exactly one of these. Default: nothing. A later change is only recorded.",
+			Attributes: map[string]schema.Attribute{
+				"volume_id": source("A volume to copy. On vSphere it must not be in use by a running server.",
+					stringvalidator.ExactlyOneOf(sibling("snapshot_id"), sibling("image"), sibling("vmdk"))),
+				"snapshot_id": source("A snapshot to copy. On vSphere, `VOLUME_ID/SNAPSHOT_ID`."),
+				"image":       source("An image to copy. vSphere has none for volumes."),
+				"vmdk": source("An existing vSphere disk, such as `[fast] db/db_1.vmdk`, attached or not. It is not copied but becomes the volume, " +
+					"so destroying the volume deletes it."),
+			},
 		},
 		"labels":              tfkit.Labels(),
 		"description":         tfkit.Description(),

@@ -36,7 +36,6 @@ func diskPart() *tfkit.Part[platform.DiskOptions, *platform.Disk] {
 		Refresh: func(prior types.Object, disk *platform.Disk, _ []platform.Difference) types.Object {
 			return describeDisk(prior, disk)
 		},
-		Import: describeDisk,
 	}
 }
 

@@ -16,7 +16,7 @@ import (
 func Platform() tfkit.Platform {
 	return tfkit.Platform{
 		Name: "vsphere", Provider: providerAttribute(), Connect: connect,
-		Server: serverPart(), Volume: volumePart(), Disk: diskPart(),
+		Server: serverPart(), Network: networkPart(), Volume: volumePart(), Disk: diskPart(),
 	}
 }
 

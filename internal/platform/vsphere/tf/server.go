@@ -1,7 +1,8 @@
 package tf
 
 import (
-	"github.com/hashicorp/terraform-plugin-framework/attr"
+	"slices"
+
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/types"
 
@@ -12,48 +13,90 @@ import (
 
 type serverModel struct {
 	tfkit.Record
-	Cluster      types.String `tfsdk:"cluster"`
-	ResourcePool types.String `tfsdk:"resource_pool"`
-	Host         types.String `tfsdk:"host"`
-	Datastore    types.String `tfsdk:"datastore"`
-	Folder       types.String `tfsdk:"folder"`
+	Cluster           types.String `tfsdk:"cluster"`
+	ResourcePool      types.String `tfsdk:"resource_pool"`
+	Host              types.String `tfsdk:"host"`
+	Datastore         types.String `tfsdk:"datastore"`
+	Folder            types.String `tfsdk:"folder"`
+	StoragePolicy     types.String `tfsdk:"storage_policy"`
+	Tags              types.Set    `tfsdk:"tags"`
+	LinkedClone       types.Bool   `tfsdk:"linked_clone"`
+	CPUHotAdd         types.Bool   `tfsdk:"cpu_hot_add"`
+	MemoryHotAdd      types.Bool   `tfsdk:"memory_hot_add"`
+	CoresPerSocket    types.Int64  `tfsdk:"cores_per_socket"`
+	CPUReservation    types.Int64  `tfsdk:"cpu_reservation_mhz"`
+	CPULimit          types.Int64  `tfsdk:"cpu_limit_mhz"`
+	MemoryReservation types.Int64  `tfsdk:"memory_reservation_mib"`
+	MemoryLimit       types.Int64  `tfsdk:"memory_limit_mib"`
+	Firmware          types.String `tfsdk:"firmware"`
+	SecureBoot        types.Bool   `tfsdk:"secure_boot"`
+	TPM               types.Bool   `tfsdk:"tpm"`
+	HardwareVersion   types.Int64  `tfsdk:"hardware_version"`
+	DataController    types.String `tfsdk:"data_controller"`
+	ExtraConfig       types.Map    `tfsdk:"extra_config"`
+	VAppProperties    types.Map    `tfsdk:"vapp_properties"`
+	Customization     types.Object `tfsdk:"customization"`
+	LocalDisks        types.List   `tfsdk:"local_disks"`
+	LocalDatastores   types.List   `tfsdk:"local_datastores"`
 }
 
-func name(description string) schema.StringAttribute {
-	return schema.StringAttribute{Optional: true, Validators: tfkit.NotBlank(), MarkdownDescription: description}
+type localDiskModel struct {
+	tfkit.Record
+	SizeGiB types.Int64 `tfsdk:"size_gib"`
 }
 
 func serverPart() *tfkit.Part[platform.ServerOptions, *platform.Server] {
 	return &tfkit.Part[platform.ServerOptions, *platform.Server]{
-		Attribute: schema.SingleNestedAttribute{
-			Optional: true,
-			MarkdownDescription: "Settings on vSphere. A place is given by name, inventory path or managed object id, and may be left out " +
-				"if there is one candidate. What is left out is never a difference.",
-			Attributes: map[string]schema.Attribute{
-				"cluster":       name("A cluster or standalone host. Any of its hosts will do. A change moves the server."),
-				"resource_pool": name("Default: the cluster's root pool. A change moves the server."),
-				"host":          name("Pins the server to a host, so that a move by DRS is drift. A change moves the server."),
-				"datastore":     name("A datastore or datastore cluster for the server's home and its own disks. A change moves those, and no other disk."),
-				"folder":        name("An existing VM folder. Default: the datacenter's root. A change moves the server."),
-			},
+		Attribute: serverAttribute(), Options: serverOptions, Refresh: refreshServer, Import: importServer, Replaces: creationChanges,
+	}
+}
+
+func (m serverModel) localSizes() []int64 {
+	var sizes []int64
+	for _, disk := range tfkit.DecodeList[localDiskModel](m.LocalDisks) {
+		sizes = append(sizes, disk.SizeGiB.ValueInt64())
+	}
+	return sizes
+}
+
+func serverOptions(config, priorObject types.Object) platform.ServerOptions {
+	m, prior := tfkit.Decode[serverModel](config), tfkit.Decode[serverModel](priorObject)
+	boolean := func(value types.Bool) *bool { return optional(value, value.ValueBool) }
+	amount := func(value types.Int64) *int64 { return optional(value, value.ValueInt64) }
+	return vsphere.ServerOptions{
+		Placement: vsphere.Placement{
+			Cluster: m.Cluster.ValueString(), ResourcePool: m.ResourcePool.ValueString(), Host: m.Host.ValueString(),
+			Datastore: m.Datastore.ValueString(), Folder: m.Folder.ValueString(),
 		},
-		Options: serverOptions, Refresh: refreshServer, Import: importServer,
+		Hardware: vsphere.Hardware{
+			CPUHotAdd: boolean(m.CPUHotAdd), MemoryHotAdd: boolean(m.MemoryHotAdd), CoresPerSocket: int32(m.CoresPerSocket.ValueInt64()),
+			CPUReservationMHz: amount(m.CPUReservation), CPULimitMHz: amount(m.CPULimit),
+			MemoryReservationMiB: amount(m.MemoryReservation), MemoryLimitMiB: amount(m.MemoryLimit),
+			Firmware: vsphere.Firmware(m.Firmware.ValueString()), SecureBoot: boolean(m.SecureBoot), TPM: boolean(m.TPM),
+			Version: int(m.HardwareVersion.ValueInt64()), DataController: vsphere.Controller(m.DataController.ValueString()),
+		},
+		Tagging: tagging(m.Tags, prior.Tags), StoragePolicy: m.StoragePolicy.ValueString(), LinkedClone: m.LinkedClone.ValueBool(),
+		ExtraConfig: tfkit.StringMap(m.ExtraConfig), DropExtraConfig: tfkit.DroppedKeys(m.ExtraConfig, prior.ExtraConfig),
+		VAppProperties: tfkit.StringMap(m.VAppProperties), Customization: customization(m.Customization),
+		LocalDisksGiB: m.localSizes(), LocalDatastores: tfkit.Strings(m.LocalDatastores),
 	}
 }
 
-func serverOptions(config, _ types.Object) platform.ServerOptions {
-	m := tfkit.Decode[serverModel](config)
-	return vsphere.ServerOptions{Placement: vsphere.Placement{
-		Cluster: m.Cluster.ValueString(), ResourcePool: m.ResourcePool.ValueString(), Host: m.Host.ValueString(),
-		Datastore: m.Datastore.ValueString(), Folder: m.Folder.ValueString(),
-	}}
-}
-
-// drift replaces a declared value that differs.
-func drift[V attr.Value](differences []platform.Difference, attribute platform.Attribute, declared *V, observed V) {
-	if !(*declared).IsNull() && platform.Differs(differences, attribute) {
-		*declared = observed
+// creationChanges counts an unknown value as a change, since a plan cannot
+// turn into a replacement once it is being applied.
+func creationChanges(config, priorObject types.Object, imported bool) []platform.Attribute {
+	m, prior := tfkit.Decode[serverModel](config), tfkit.Decode[serverModel](priorObject)
+	var changed []platform.Attribute
+	note := func(attribute platform.Attribute, wasUnset, differs bool) {
+		if differs && (!wasUnset || !imported) {
+			changed = append(changed, attribute)
+		}
 	}
+	note(vsphere.AttrLinkedClone, prior.LinkedClone.IsNull(), m.LinkedClone.IsUnknown() || m.LinkedClone.ValueBool() != prior.LinkedClone.ValueBool())
+	note(vsphere.AttrLocalDisks, prior.LocalDisks.IsNull(), m.LocalDisks.IsUnknown() || !slices.Equal(m.localSizes(), prior.localSizes()))
+	note(vsphere.AttrCustomization, prior.Customization.IsNull(),
+		!identityKnown(m.Customization) || customization(m.Customization).Identity() != customization(prior.Customization).Identity())
+	return changed
 }
 
 func refreshServer(prior types.Object, server *platform.Server, differences []platform.Difference) types.Object {
@@ -61,20 +104,83 @@ func refreshServer(prior types.Object, server *platform.Server, differences []pl
 		return prior
 	}
 	m, have := tfkit.Decode[serverModel](prior), vsphere.ObservedServer(server)
-	drift(differences, vsphere.AttrCluster, &m.Cluster, tfkit.Text(have.Cluster))
-	drift(differences, vsphere.AttrResourcePool, &m.ResourcePool, tfkit.Text(have.ResourcePool))
-	drift(differences, vsphere.AttrHost, &m.Host, tfkit.Text(have.Host))
-	drift(differences, vsphere.AttrFolder, &m.Folder, tfkit.Text(have.Folder))
 	if have.Datastore == m.Datastore.ValueString() {
 		// The home is in place, but one of the server's own disks is not.
 		have.Datastore = ""
 	}
-	drift(differences, vsphere.AttrDatastore, &m.Datastore, tfkit.Text(have.Datastore))
+	for attribute, field := range map[platform.Attribute]struct {
+		declared *types.String
+		observed string
+	}{
+		vsphere.AttrCluster: {&m.Cluster, have.Cluster}, vsphere.AttrResourcePool: {&m.ResourcePool, have.ResourcePool},
+		vsphere.AttrHost: {&m.Host, have.Host}, vsphere.AttrFolder: {&m.Folder, have.Folder}, vsphere.AttrDatastore: {&m.Datastore, have.Datastore},
+		vsphere.AttrFirmware: {&m.Firmware, string(have.Firmware)}, vsphere.AttrDataController: {&m.DataController, string(have.DataController)},
+	} {
+		drift(differences, attribute, field.declared, tfkit.Text(field.observed))
+	}
+	drift(differences, vsphere.AttrStoragePolicy, &m.StoragePolicy, observedPolicy(differences))
+	drift(differences, vsphere.AttrCPUHotAdd, &m.CPUHotAdd, types.BoolPointerValue(have.CPUHotAdd))
+	drift(differences, vsphere.AttrMemoryHotAdd, &m.MemoryHotAdd, types.BoolPointerValue(have.MemoryHotAdd))
+	drift(differences, vsphere.AttrSecureBoot, &m.SecureBoot, types.BoolPointerValue(have.SecureBoot))
+	drift(differences, vsphere.AttrTPM, &m.TPM, types.BoolPointerValue(have.TPM))
+	drift(differences, vsphere.AttrCoresPerSocket, &m.CoresPerSocket, tfkit.Count(have.CoresPerSocket))
+	drift(differences, vsphere.AttrHardwareVersion, &m.HardwareVersion, tfkit.Count(have.Version))
+	drift(differences, vsphere.AttrCPUReservation, &m.CPUReservation, types.Int64PointerValue(have.CPUReservationMHz))
+	drift(differences, vsphere.AttrCPULimit, &m.CPULimit, types.Int64PointerValue(have.CPULimitMHz))
+	drift(differences, vsphere.AttrMemoryReservation, &m.MemoryReservation, types.Int64PointerValue(have.MemoryReservationMiB))
+	drift(differences, vsphere.AttrMemoryLimit, &m.MemoryLimit, types.Int64PointerValue(have.MemoryLimitMiB))
+	drift(differences, vsphere.AttrLocalDisks, &m.LocalDisks, localDisksValue(m.LocalDisks, have.LocalDisksGiB))
+	m.ExtraConfig, m.VAppProperties = tfkit.RefreshMap(m.ExtraConfig, have.ExtraConfig), tfkit.RefreshMap(m.VAppProperties, have.VAppProperties)
+	m.Tags = attachedTags(m.Tags, differences)
 	return tfkit.Encode(m)
 }
 
+func localDisksValue(like types.List, sizesGiB []int64) types.List {
+	disks := make([]localDiskModel, len(sizesGiB))
+	for i, size := range sizesGiB {
+		disks[i] = tfkit.BlankElement[localDiskModel](like)
+		disks[i].SizeGiB = types.Int64Value(size)
+	}
+	return tfkit.EncodeList(like, disks)
+}
+
+// importServer describes where the server is. Other settings stay unmanaged
+// until they are declared.
 func importServer(null types.Object, server *platform.Server) types.Object {
 	m, have := tfkit.Decode[serverModel](null), vsphere.ObservedServer(server)
 	m.Cluster, m.Datastore = tfkit.Text(have.Cluster), tfkit.Text(have.Datastore)
+	if !vsphere.InRootFolder(server) {
+		m.Folder = tfkit.Text(have.Folder)
+	}
+	m.LocalDisks = localDisksValue(m.LocalDisks, have.LocalDisksGiB)
 	return tfkit.Encode(m)
+}
+
+type networkModel struct {
+	tfkit.Record
+	Adapter types.String `tfsdk:"adapter_type"`
+}
+
+func networkPart() *tfkit.Part[platform.NetworkOptions, platform.Network] {
+	return &tfkit.Part[platform.NetworkOptions, platform.Network]{
+		Attribute: schema.SingleNestedAttribute{
+			Optional: true, MarkdownDescription: "Settings on vSphere.",
+			Attributes: map[string]schema.Attribute{
+				"adapter_type": choice("`vmxnet3`, `e1000e` or `e1000`. Default: the image's, or `vmxnet3` for a new interface. A change needs a "+
+					"restart, and gives a new MAC address unless that is fixed.", vsphere.VMXNet3, vsphere.E1000E, vsphere.E1000),
+			},
+		},
+		Options: func(config, _ types.Object) platform.NetworkOptions {
+			return vsphere.NetworkOptions{Adapter: vsphere.Adapter(tfkit.Decode[networkModel](config).Adapter.ValueString())}
+		},
+		Refresh: func(prior types.Object, network platform.Network, _ []platform.Difference) types.Object {
+			m := tfkit.Decode[networkModel](prior)
+			if m.Adapter.IsNull() {
+				return prior
+			}
+			have, _ := network.Options.(vsphere.NetworkOptions)
+			m.Adapter = tfkit.Text(have.Adapter)
+			return tfkit.Encode(m)
+		},
+	}
 }

@@ -11,7 +11,10 @@ import (
 
 type volumeModel struct {
 	tfkit.Record
-	Datastore types.String `tfsdk:"datastore"`
+	Datastore     types.String `tfsdk:"datastore"`
+	Provisioning  types.String `tfsdk:"provisioning"`
+	StoragePolicy types.String `tfsdk:"storage_policy"`
+	Tags          types.Set    `tfsdk:"tags"`
 }
 
 func volumePart() *tfkit.Part[platform.VolumeOptions, *platform.Volume] {
@@ -19,23 +22,35 @@ func volumePart() *tfkit.Part[platform.VolumeOptions, *platform.Volume] {
 		Attribute: schema.SingleNestedAttribute{
 			Optional: true, MarkdownDescription: "Settings on vSphere. What is left out is never a difference.",
 			Attributes: map[string]schema.Attribute{
-				"datastore": name("A datastore or datastore cluster, by name, path or id. Needed if there are several. A change moves the volume, attached or not."),
+				"datastore": name("A datastore or datastore cluster, by name, path or id. Default: that of the `source`, or the only one. " +
+					"A change moves the volume, attached or not."),
+				"provisioning": choice("`thin`, `thick` or `eager_zeroed`, for an empty volume or a copy of one. Default: as the policy says, else `thin`. "+
+					"A datastore may overrule it, which is no difference. It cannot be changed later.", vsphere.Thin, vsphere.Thick, vsphere.EagerZeroed),
+				"storage_policy": name("The name or id of a storage policy. Default: the datastore's. Changed in place."),
+				"tags":           tagsAttribute(),
 			},
 		},
 		Options: volumeOptions, Refresh: refreshVolume, Import: importVolume,
 	}
 }
 
-func volumeOptions(config, _ types.Object) platform.VolumeOptions {
-	return vsphere.VolumeOptions{Datastore: tfkit.Decode[volumeModel](config).Datastore.ValueString()}
+func volumeOptions(config, priorObject types.Object) platform.VolumeOptions {
+	m, prior := tfkit.Decode[volumeModel](config), tfkit.Decode[volumeModel](priorObject)
+	return vsphere.VolumeOptions{
+		Datastore: m.Datastore.ValueString(), StoragePolicy: m.StoragePolicy.ValueString(), Tagging: tagging(m.Tags, prior.Tags),
+		Provisioning: vsphere.Provisioning(m.Provisioning.ValueString()),
+		Reprovision:  tfkit.IsSet(m.Provisioning) && !m.Provisioning.Equal(prior.Provisioning),
+	}
 }
 
 func refreshVolume(prior types.Object, volume *platform.Volume, differences []platform.Difference) types.Object {
 	if prior.IsNull() || !platform.Differs(differences, "vsphere") {
 		return prior
 	}
-	m, have := tfkit.Decode[volumeModel](prior), vsphere.ObservedVolume(volume)
-	drift(differences, vsphere.AttrDatastore, &m.Datastore, tfkit.Text(have.Datastore))
+	m := tfkit.Decode[volumeModel](prior)
+	drift(differences, vsphere.AttrDatastore, &m.Datastore, tfkit.Text(vsphere.ObservedVolume(volume).Datastore))
+	drift(differences, vsphere.AttrStoragePolicy, &m.StoragePolicy, observedPolicy(differences))
+	m.Tags = attachedTags(m.Tags, differences)
 	return tfkit.Encode(m)
 }
 

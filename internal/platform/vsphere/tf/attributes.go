@@ -1,0 +1,111 @@
+package tf
+
+import (
+	"slices"
+
+	"github.com/hashicorp/terraform-plugin-framework-validators/setvalidator"
+	"github.com/hashicorp/terraform-plugin-framework-validators/stringvalidator"
+	"github.com/hashicorp/terraform-plugin-framework/attr"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/platform/vsphere"
+	"github.com/berth/terraform-provider-berth/internal/tfkit"
+)
+
+func name(description string) schema.StringAttribute {
+	return schema.StringAttribute{Optional: true, Validators: tfkit.NotBlank(), MarkdownDescription: description}
+}
+
+func flag(description string) schema.BoolAttribute {
+	return schema.BoolAttribute{Optional: true, MarkdownDescription: description}
+}
+
+func number(least, most int64, description string) schema.Int64Attribute {
+	return schema.Int64Attribute{Optional: true, Validators: tfkit.Between(least, most), MarkdownDescription: description}
+}
+
+func choice[S ~string](description string, values ...S) schema.StringAttribute {
+	texts := make([]string, len(values))
+	for i, value := range values {
+		texts[i] = string(value)
+	}
+	return schema.StringAttribute{Optional: true, Validators: []validator.String{stringvalidator.OneOf(texts...)}, MarkdownDescription: description}
+}
+
+// optional is nil for a null or unknown value.
+func optional[T any](value attr.Value, read func() T) *T {
+	if !tfkit.IsSet(value) {
+		return nil
+	}
+	return new(read())
+}
+
+// drift replaces a declared value that differs.
+func drift[V attr.Value](differences []platform.Difference, attribute platform.Attribute, declared *V, observed V) {
+	if !(*declared).IsNull() && platform.Differs(differences, attribute) {
+		*declared = observed
+	}
+}
+
+// observedPolicy is the name of the policy that was found in place of the declared one.
+func observedPolicy(differences []platform.Difference) types.String {
+	for _, difference := range differences {
+		if difference.Attribute == vsphere.AttrStoragePolicy {
+			return tfkit.Text(difference.Detail)
+		}
+	}
+	return types.StringNull()
+}
+
+type tagModel struct {
+	tfkit.Record
+	Category types.String `tfsdk:"category"`
+	Name     types.String `tfsdk:"name"`
+}
+
+func tagsAttribute() schema.Attribute {
+	required := func(description string) schema.Attribute {
+		return schema.StringAttribute{Required: true, Validators: tfkit.NotBlank(), MarkdownDescription: description}
+	}
+	return schema.SetNestedAttribute{
+		Optional: true, Validators: []validator.Set{setvalidator.NoNullValues()},
+		MarkdownDescription: "Existing tags to attach. Only those declared here are managed, except that one displaces another " +
+			"tag of a category that allows only one. Changed in place.",
+		NestedObject: schema.NestedAttributeObject{Attributes: map[string]schema.Attribute{
+			"category": required("The category's name or id."), "name": required("The tag's name or id."),
+		}},
+	}
+}
+
+func tagOf(element attr.Value) vsphere.Tag {
+	object, _ := element.(types.Object)
+	m := tfkit.Decode[tagModel](object)
+	return vsphere.Tag{Category: m.Category.ValueString(), Name: m.Name.ValueString()}
+}
+
+func tagging(config, prior types.Set) (tagging vsphere.Tagging) {
+	if !tfkit.Known(config) {
+		return tagging
+	}
+	for _, element := range config.Elements() {
+		tagging.Tags = append(tagging.Tags, tagOf(element))
+	}
+	for _, element := range prior.Elements() {
+		if tag := tagOf(element); !slices.Contains(tagging.Tags, tag) {
+			tagging.DropTags = append(tagging.DropTags, tag)
+		}
+	}
+	return tagging
+}
+
+// attachedTags leaves out the declared tags that are missing.
+func attachedTags(prior types.Set, differences []platform.Difference) types.Set {
+	return tfkit.SetWithout(prior, func(element attr.Value) bool {
+		return slices.ContainsFunc(differences, func(d platform.Difference) bool {
+			return d.Attribute == vsphere.AttrTags && d.Detail == tagOf(element).String()
+		})
+	})
+}

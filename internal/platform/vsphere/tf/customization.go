@@ -1,0 +1,143 @@
+package tf
+
+import (
+	"fmt"
+	"regexp"
+
+	"github.com/hashicorp/terraform-plugin-framework-validators/listvalidator"
+	"github.com/hashicorp/terraform-plugin-framework-validators/stringvalidator"
+	"github.com/hashicorp/terraform-plugin-framework/path"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"github.com/berth/terraform-provider-berth/internal/platform/vsphere"
+	"github.com/berth/terraform-provider-berth/internal/tfkit"
+)
+
+type customizationModel struct {
+	tfkit.Record
+	Spec    types.String `tfsdk:"spec"`
+	Linux   types.Object `tfsdk:"linux"`
+	Windows types.Object `tfsdk:"windows"`
+}
+
+type linuxModel struct {
+	tfkit.Record
+	HostName types.String `tfsdk:"host_name"`
+	Domain   types.String `tfsdk:"domain"`
+	TimeZone types.String `tfsdk:"time_zone"`
+	Script   types.String `tfsdk:"script"`
+}
+
+type windowsModel struct {
+	tfkit.Record
+	ComputerName   types.String `tfsdk:"computer_name"`
+	FullName       types.String `tfsdk:"full_name"`
+	Organization   types.String `tfsdk:"organization"`
+	Workgroup      types.String `tfsdk:"workgroup"`
+	Domain         types.String `tfsdk:"domain"`
+	DomainOU       types.String `tfsdk:"domain_ou"`
+	TimeZone       types.Int64  `tfsdk:"time_zone"`
+	RunOnce        types.List   `tfsdk:"run_once"`
+	DomainUser     types.String `tfsdk:"domain_user"`
+	DomainPassword types.String `tfsdk:"domain_password_wo"`
+	AdminPassword  types.String `tfsdk:"admin_password_wo"`
+	ProductKey     types.String `tfsdk:"product_key_wo"`
+}
+
+const maxHostLabel, maxTimeZone = 63, 1000
+
+var hostLabel = regexp.MustCompile(`^[A-Za-z0-9]([A-Za-z0-9-]*[A-Za-z0-9])?$`)
+
+func hostName(limit int, description string) schema.Attribute {
+	check := tfkit.TextCheck(func(text string) error {
+		if len(text) > limit || !hostLabel.MatchString(text) {
+			return fmt.Errorf("%q is not a name of at most %d letters, digits and inner hyphens", text, limit)
+		}
+		return nil
+	})
+	return schema.StringAttribute{Optional: true, Validators: []validator.String{check}, MarkdownDescription: description}
+}
+
+func sibling(name string) path.Expression { return path.MatchRelative().AtParent().AtName(name) }
+
+func nameWith(description string, validators ...validator.String) schema.Attribute {
+	attribute := name(description)
+	attribute.Validators = append(attribute.Validators, validators...)
+	return attribute
+}
+
+func secret(description string) schema.Attribute {
+	return schema.StringAttribute{
+		Optional: true, Sensitive: true, WriteOnly: true, MarkdownDescription: description + " It reaches neither plan nor state, and a change does nothing.",
+	}
+}
+
+func customizationAttribute() schema.Attribute {
+	return schema.SingleNestedAttribute{
+		Optional: true,
+		MarkdownDescription: "Has VMware Tools set up the guest at its first boot, with the server's `networks`, `dns_servers` and `dns_search`. " +
+			"Give exactly one of the three. Creation waits for it, and fails if it does. A change of anything but a credential replaces the server.",
+		Attributes: map[string]schema.Attribute{
+			"spec": nameWith("The name of a specification that is stored in vCenter. The server's own addresses and DNS settings win over it.",
+				stringvalidator.ExactlyOneOf(sibling("linux"), sibling("windows"))),
+			"linux": schema.SingleNestedAttribute{Optional: true, MarkdownDescription: "For a Linux guest; `{}` will do.", Attributes: map[string]schema.Attribute{
+				"host_name": hostName(maxHostLabel, "Default: the server's name up to its first dot, made valid."),
+				"domain":    name("Default: the rest of the server's name, or `localdomain`."),
+				"time_zone": name("Such as `Europe/Berlin`. Default: the image's."),
+				"script":    name("A script to run before and after, if the image's VMware Tools allow that."),
+			}},
+			"windows": schema.SingleNestedAttribute{Optional: true, MarkdownDescription: "For a Windows guest.", Attributes: map[string]schema.Attribute{
+				"computer_name": hostName(vsphere.MaxComputerName, "Default: the server's name, made valid and cut to 15 characters."),
+				"full_name":     name("The registered owner. Default `Administrator`."),
+				"organization":  name("The registered organization. Default `Organization`."),
+				"workgroup":     nameWith("Default `WORKGROUP`, unless there is a `domain`.", stringvalidator.ConflictsWith(sibling("domain"))),
+				"domain":        nameWith("The domain to join.", stringvalidator.AlsoRequires(sibling("domain_user"), sibling("domain_password_wo"))),
+				"domain_ou": nameWith("The unit to join, such as `OU=Servers,DC=example,DC=com`. It needs vSphere 8.0 Update 2.",
+					stringvalidator.AlsoRequires(sibling("domain"))),
+				"domain_user":        name("The account that joins the domain. A change is only recorded."),
+				"domain_password_wo": secret("The password of `domain_user`."),
+				"admin_password_wo":  secret("The local administrator's password."),
+				"product_key_wo":     secret("The product key."),
+				"time_zone":          number(0, maxTimeZone, "Microsoft's time zone index. Default `85`, which is GMT."),
+				"run_once": schema.ListAttribute{
+					Optional: true, ElementType: types.StringType, Validators: []validator.List{listvalidator.NoNullValues()},
+					MarkdownDescription: "Commands for the first login. Windows then logs the administrator in once by itself, with `admin_password_wo`.",
+				},
+			}},
+		},
+	}
+}
+
+func customization(object types.Object) *vsphere.Customization {
+	if !tfkit.IsSet(object) {
+		return nil
+	}
+	m := tfkit.Decode[customizationModel](object)
+	result := &vsphere.Customization{Spec: m.Spec.ValueString()}
+	if linux := tfkit.Decode[linuxModel](m.Linux); !m.Linux.IsNull() {
+		result.Linux = &vsphere.LinuxCustomization{
+			HostName: linux.HostName.ValueString(), Domain: linux.Domain.ValueString(), TimeZone: linux.TimeZone.ValueString(), Script: linux.Script.ValueString(),
+		}
+	}
+	if w := tfkit.Decode[windowsModel](m.Windows); !m.Windows.IsNull() {
+		result.Windows = &vsphere.WindowsCustomization{
+			ComputerName: w.ComputerName.ValueString(), FullName: w.FullName.ValueString(), Organization: w.Organization.ValueString(),
+			Workgroup: w.Workgroup.ValueString(), Domain: w.Domain.ValueString(), DomainOU: w.DomainOU.ValueString(),
+			TimeZone: optional(w.TimeZone, func() int32 { return int32(w.TimeZone.ValueInt64()) }), RunOnce: tfkit.Strings(w.RunOnce),
+			Secrets: vsphere.WindowsSecrets{
+				AdminPassword: w.AdminPassword.ValueString(), ProductKey: w.ProductKey.ValueString(),
+				DomainUser: w.DomainUser.ValueString(), DomainPassword: w.DomainPassword.ValueString(),
+			},
+		}
+	}
+	return result
+}
+
+// identityKnown reports whether all but the credentials are known.
+func identityKnown(object types.Object) bool {
+	m := tfkit.Decode[customizationModel](object)
+	w := tfkit.Decode[windowsModel](m.Windows)
+	return tfkit.Known(m.Spec, m.Linux, w.ComputerName, w.FullName, w.Organization, w.Workgroup, w.Domain, w.DomainOU, w.TimeZone, w.RunOnce)
+}

@@ -1,0 +1,78 @@
+package tf
+
+import (
+	"github.com/hashicorp/terraform-plugin-framework-validators/listvalidator"
+	"github.com/hashicorp/terraform-plugin-framework-validators/mapvalidator"
+	"github.com/hashicorp/terraform-plugin-framework-validators/stringvalidator"
+	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
+	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"github.com/berth/terraform-provider-berth/internal/platform/vsphere"
+	"github.com/berth/terraform-provider-berth/internal/tfkit"
+)
+
+const (
+	withRestart = " Default: the image's. A change needs a restart."
+	whileOn     = " Default: the image's. Changed in place."
+	replaces    = " A change replaces the server."
+
+	maxAmount, maxCores, maxHardwareVersion, maxLocalDisks = 1 << 30, 1 << 12, 99, 14
+)
+
+func serverAttribute() schema.SingleNestedAttribute {
+	return schema.SingleNestedAttribute{
+		Optional: true,
+		MarkdownDescription: "Settings on vSphere. A place is given by name, inventory path or managed object id, and may be left out " +
+			"if there is one candidate. What is left out is never a difference.",
+		Attributes: map[string]schema.Attribute{
+			"cluster":        name("A cluster or standalone host. Any of its hosts will do. A change moves the server."),
+			"resource_pool":  name("Default: the cluster's root pool. A change moves the server."),
+			"host":           name("Pins the server to a host, so that a move by DRS is drift. A change moves the server."),
+			"datastore":      name("A datastore or datastore cluster for the server's home and its own disks. A change moves those, and no other disk."),
+			"folder":         name("An existing VM folder. Default: the datacenter's root. A change moves the server."),
+			"storage_policy": name("The name or id of a policy for the server's home and its own disks. Changed in place."),
+			"tags":           tagsAttribute(),
+			"linked_clone":   flag("Shares the disks of the template's current snapshot in place of copying them. The boot disk then cannot grow. Default `false`." + replaces),
+
+			"cpu_hot_add":            flag("Lets `cpus` grow without a restart." + withRestart),
+			"memory_hot_add":         flag("Lets `memory_mib` grow without a restart." + withRestart),
+			"cores_per_socket":       number(1, maxCores, "Must divide `cpus`."+withRestart),
+			"cpu_reservation_mhz":    number(0, maxAmount, "The CPU time that is guaranteed."+whileOn),
+			"cpu_limit_mhz":          number(-1, maxAmount, "The most CPU time; `-1` is no limit."+whileOn),
+			"memory_reservation_mib": number(0, maxAmount, "The memory that is guaranteed."+whileOn),
+			"memory_limit_mib":       number(-1, maxAmount, "The most physical memory; `-1` is no limit."+whileOn),
+			"firmware":               choice("`bios` or `efi`. The guest must be able to boot that way."+withRestart, vsphere.BIOS, vsphere.EFI),
+			"secure_boot":            flag("Needs `efi`." + withRestart),
+			"tpm":                    flag("A virtual TPM, which needs `efi` and a key provider in vCenter. It is never removed from an existing server, since its keys would be lost." + withRestart),
+			"hardware_version":       number(4, maxHardwareVersion, "The least version, such as `19` for vmx-19. An upgrade cannot be undone."+withRestart),
+			"data_controller": choice("The type of scsi1 and of the controllers that are added later: `pvscsi` (the default), `lsilogic_sas` or `lsilogic`."+replaces,
+				vsphere.ParaVirtual, vsphere.LSILogicSAS, vsphere.LSILogic),
+
+			"extra_config": schema.MapAttribute{
+				Optional: true, ElementType: types.StringType,
+				Validators: []validator.Map{tfkit.KeyCheck(vsphere.CheckExtraConfigKey), mapvalidator.ValueStringsAre(stringvalidator.LengthAtLeast(1))},
+				MarkdownDescription: "Advanced settings. Only the keys declared here are managed, and letter case does not count in them. Changed in " +
+					"place; most take effect at the next start. `guestinfo.metadata` replaces the cloud-init metadata that Berth would write.",
+			},
+			"vapp_properties": schema.MapAttribute{
+				Optional: true, Sensitive: true, ElementType: types.StringType,
+				MarkdownDescription: "Values for the image's vApp properties, by id. A change needs a restart; a property that is removed here keeps its " +
+					"value. With user data and none of these, the image's vApp settings are removed, since cloud-init would prefer them.",
+			},
+			"customization": customizationAttribute(),
+			"local_disks": schema.ListNestedAttribute{
+				Optional: true, Validators: []validator.List{listvalidator.NoNullValues(), listvalidator.SizeAtMost(maxLocalDisks)},
+				MarkdownDescription: "Thick disks on storage of the server's own host, from scsi0:1 on, which are **deleted with the server**. " +
+					"They tie it to that host, so it is not restarted by HA and holds up maintenance mode." + replaces,
+				NestedObject: schema.NestedAttributeObject{Attributes: map[string]schema.Attribute{
+					"size_gib": schema.Int64Attribute{Required: true, Validators: tfkit.Between(1, 1<<16), MarkdownDescription: "The size."},
+				}},
+			},
+			"local_datastores": schema.ListAttribute{
+				Optional: true, ElementType: types.StringType,
+				MarkdownDescription: "The datastores that `local_disks` may use. Default: all that only one host mounts. A later change is only recorded.",
+			},
+		},
+	}
+}
