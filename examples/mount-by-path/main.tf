@@ -1,0 +1,29 @@
+terraform {
+  required_providers {
+    berth = { source = "registry.terraform.io/berth/berth" }
+  }
+}
+
+provider "berth" {
+  vsphere = {}
+}
+
+resource "berth_volume" "data" {
+  name     = "db-1-data"
+  size_gib = 500
+  vsphere  = { datastore = "fast" }
+}
+
+resource "berth_server" "db" {
+  name     = "db-1"
+  image    = "ubuntu-24.04"
+  networks = [{ network = "VM Network" }]
+  vsphere  = { cluster = "prod", datastore = "fast" }
+  volumes  = [{ volume_id = berth_volume.data.id }]
+
+  user_data = "#cloud-config\n${yamlencode({
+    # Without overwrite, a rebuilt server finds the file system and leaves it alone.
+    fs_setup = [{ device = berth_volume.data.device_path, filesystem = "ext4", partition = "none", overwrite = false }]
+    mounts   = [[berth_volume.data.device_path, "/var/lib/postgresql", "ext4", "defaults", "0", "2"]]
+  })}"
+}
