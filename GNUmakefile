@@ -6,6 +6,10 @@ CLI ?= terraform
 # test and testacc: RACE=1 turns the race detector on; TESTFLAGS go to `go test`.
 RACE ?=
 TESTFLAGS ?=
+# bench: the official vSphere provider's binary, the fleet's size, and which parts to run.
+PEER ?=
+SERVERS ?= 100
+PARTS ?=
 # install
 VERSION ?= 0.1.0
 PLUGIN_DIR ?= $(if $(APPDATA),$(APPDATA)/terraform.d,$(HOME)/.terraform.d)/plugins
@@ -18,7 +22,7 @@ SCHEMA := .tools/schema.json
 DOCS_FLAGS := --provider-name berth --providers-schema "$(CURDIR)/$(SCHEMA)"
 GENERATE_DOCS := $(TFPLUGINDOCS) generate --rendered-provider-name Berth $(DOCS_FLAGS)
 
-.PHONY: help demo sim test testacc install lint vet docs docs-check clis schema
+.PHONY: help bench demo sim test testacc install lint vet docs docs-check clis schema
 .DEFAULT_GOAL := help
 
 help: ## List the targets
@@ -35,6 +39,9 @@ test: clis ## Run all tests, with no credentials and no cloud
 
 testacc: clis ## Run the acceptance tests against a real vCenter (see internal/acceptance/doc.go)
 	$(GO_TEST) -tags live -count 1 -timeout 4h -parallel 4 -v $(TESTFLAGS) ./internal/acceptance
+
+bench: ## Measure real CLI runs against the stand-in; PEER=path adds the official provider
+	@go run ./internal/cmd/bench -peer "$(PEER)" -servers $(SERVERS) -parts "$(PARTS)"
 
 install: ## Put the provider where both CLIs find it
 	go build -ldflags "-X main.version=$(VERSION)" -o \

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"runtime"
 
@@ -24,10 +25,28 @@ const RequiredProviders = `terraform {
 
 const mirroredVersion = "0.0.1"
 
+// mirrored is where a mirror has the binary of a provider.
+func mirrored(mirror, source string) string {
+	return filepath.Join(mirror, source, mirroredVersion, runtime.GOOS+"_"+runtime.GOARCH,
+		programs.Executable("terraform-provider-"+path.Base(source)+"_v"+mirroredVersion))
+}
+
+// AddToMirror copies another provider's binary into the filesystem mirror at mirror.
+func AddToMirror(mirror, source, binary string) error {
+	content, err := os.ReadFile(binary)
+	if err != nil {
+		return err
+	}
+	target := mirrored(mirror, source)
+	if err := os.MkdirAll(filepath.Dir(target), 0o755); err != nil {
+		return err
+	}
+	return os.WriteFile(target, content, 0o755)
+}
+
 // BuildMirror builds the provider from the checkout at root into the filesystem mirror at mirror.
 func BuildMirror(ctx context.Context, root, mirror string) error {
-	binary := filepath.Join(mirror, ProviderSource, mirroredVersion, runtime.GOOS+"_"+runtime.GOARCH,
-		programs.Executable("terraform-provider-berth_v"+mirroredVersion))
+	binary := mirrored(mirror, ProviderSource)
 	// Stripped, because the CLI hashes the whole file each time it runs.
 	build := exec.CommandContext(ctx, "go", "build", "-ldflags=-s -w -X main.version="+mirroredVersion, "-o", binary, ".")
 	build.Dir = root

@@ -1,0 +1,157 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/berth/terraform-provider-berth/internal/tools/tfcli"
+)
+
+const (
+	peerSource = "registry.terraform.io/vmware/vsphere"
+
+	volumesEach = 4
+	hotVolumes  = 12
+)
+
+// fleetConfig declares servers with some volumes each. Neither provider waits
+// for addresses.
+type fleetConfig func(servers, volumes int) string
+
+func berthFleet(servers, volumes int, listing, more string) string {
+	return tfcli.RequiredProviders + fmt.Sprintf(`
+provider "berth" {
+  vsphere = {}
+}
+locals {
+  each = %[2]d
+}
+resource "berth_volume" "disk" {
+  count    = %[1]d * local.each
+  name     = "disk-${count.index}"
+  size_gib = 1
+  vsphere  = { datastore = "fast" }
+}
+resource "berth_server" "fleet" {
+  count       = %[1]d
+  name        = "server-${count.index}"
+  image       = "ubuntu-24.04"
+  cpus        = 2
+  memory_mib  = 2048
+  networks    = [{ network = "VM Network" }]
+  vsphere     = { cluster = "prod", datastore = "fast" }
+  wait_for_ip = false
+  %[3]s
+}
+%[4]s`, servers, volumes, listing, more)
+}
+
+func listedFleet(servers, volumes int) string {
+	return berthFleet(servers, volumes, `volumes = [for n in range(local.each) : { volume_id = berth_volume.disk[count.index * local.each + n].id }]`, "")
+}
+
+func attachedFleet(servers, volumes int) string {
+	return berthFleet(servers, volumes, "", fmt.Sprintf(`
+resource "berth_volume_attachment" "disk" {
+  count     = %d
+  server_id = berth_server.fleet[floor(count.index / local.each)].id
+  volume_id = berth_volume.disk[count.index].id
+}`, servers*volumes))
+}
+
+// idleFleet has the graph of listedFleet, in resources that do nothing.
+func idleFleet(servers, volumes int) string {
+	return fmt.Sprintf(`
+resource "terraform_data" "disk" {
+  count = %[1]d * %[2]d
+}
+resource "terraform_data" "fleet" {
+  count = %[1]d
+  input = [for n in range(%[2]d) : terraform_data.disk[count.index * %[2]d + n].id]
+}`, servers, volumes)
+}
+
+// idleAttachedFleet has the graph of attachedFleet.
+func idleAttachedFleet(servers, volumes int) string {
+	return fmt.Sprintf(`
+resource "terraform_data" "disk" {
+  count = %[1]d * %[2]d
+}
+resource "terraform_data" "fleet" {
+  count = %[1]d
+}
+resource "terraform_data" "attachment" {
+  count = %[1]d * %[2]d
+  input = [terraform_data.fleet[floor(count.index / %[2]d)].id, terraform_data.disk[count.index].id]
+}`, servers, volumes)
+}
+
+// peerFleet is the nearest that the official provider has: disks of their own,
+// attached in blocks of the machine.
+func peerFleet(servers, volumes int) string {
+	return fmt.Sprintf(`
+terraform {
+  required_providers {
+    vsphere = { source = %[3]q }
+  }
+}
+provider "vsphere" {
+  allow_unverified_ssl = true
+}
+data "vsphere_datacenter" "it" {
+  name = "dc1"
+}
+data "vsphere_compute_cluster" "it" {
+  name          = "prod"
+  datacenter_id = data.vsphere_datacenter.it.id
+}
+data "vsphere_datastore" "it" {
+  name          = "fast"
+  datacenter_id = data.vsphere_datacenter.it.id
+}
+data "vsphere_network" "it" {
+  name          = "VM Network"
+  datacenter_id = data.vsphere_datacenter.it.id
+}
+data "vsphere_virtual_machine" "image" {
+  name          = "ubuntu-24.04"
+  datacenter_id = data.vsphere_datacenter.it.id
+}
+resource "vsphere_virtual_disk" "disk" {
+  count      = %[1]d * %[2]d
+  datacenter = data.vsphere_datacenter.it.name
+  datastore  = data.vsphere_datastore.it.name
+  vmdk_path  = "disk-${count.index}.vmdk"
+  size       = 1
+  type       = "thin"
+}
+resource "vsphere_virtual_machine" "fleet" {
+  count                      = %[1]d
+  name                       = "server-${count.index}"
+  resource_pool_id           = data.vsphere_compute_cluster.it.resource_pool_id
+  datastore_id               = data.vsphere_datastore.it.id
+  guest_id                   = data.vsphere_virtual_machine.image.guest_id
+  num_cpus                   = 2
+  memory                     = 2048
+  wait_for_guest_net_timeout = 0
+  clone {
+    template_uuid = data.vsphere_virtual_machine.image.id
+  }
+  network_interface {
+    network_id = data.vsphere_network.it.id
+  }
+  disk {
+    label = "boot"
+    size  = data.vsphere_virtual_machine.image.disks[0].size
+  }
+  dynamic "disk" {
+    for_each = range(%[2]d)
+    content {
+      label        = "data${disk.value}"
+      unit_number  = disk.value + 1
+      attach       = true
+      datastore_id = data.vsphere_datastore.it.id
+      path         = vsphere_virtual_disk.disk[count.index * %[2]d + disk.value].vmdk_path
+    }
+  }
+}`, servers, volumes, peerSource)
+}
