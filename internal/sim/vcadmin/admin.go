@@ -242,8 +242,8 @@ func (a *Admin) CreateFolder(ctx context.Context, path string) error {
 
 // FileExists looks for a file such as "[fast] db/db.vmdk".
 func (a *Admin) FileExists(ctx context.Context, path string) (bool, error) {
-	var parsed object.DatastorePath
-	if !parsed.FromString(path) {
+	parsed, ok := parsePath(path)
+	if !ok {
 		return false, fmt.Errorf("%q is no datastore path", path)
 	}
 	datastoreRef, err := a.lookup(ctx, "Datastore", parsed.Datastore)

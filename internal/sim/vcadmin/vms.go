@@ -202,8 +202,7 @@ func (t tree) describe(m mo.VirtualMachine) VM {
 	if config == nil {
 		return vm
 	}
-	var home object.DatastorePath
-	home.FromString(config.Files.VmPathName)
+	home, _ := parsePath(config.Files.VmPathName)
 	vm.Datastore, vm.HardwareVersion, vm.Annotation = unescape(home.Datastore), config.Version, config.Annotation
 	vm.Hardware, vm.VApp = describeHardware(config), vAppValues(config)
 	vm.CPUs, vm.MemoryMiB = int(config.Hardware.NumCPU), int(config.Hardware.MemoryMB)
@@ -301,8 +300,7 @@ func describeDisk(devices object.VirtualDeviceList, device *types.VirtualDisk) A
 	}
 	if backing, ok := device.Backing.(*types.VirtualDiskFlatVer2BackingInfo); ok {
 		disk.UUID, disk.Mode, disk.Sharing = backing.Uuid, types.VirtualDiskMode(backing.DiskMode), types.VirtualDiskSharing(backing.Sharing)
-		var place object.DatastorePath
-		place.FromString(backing.FileName)
+		place, _ := parsePath(backing.FileName)
 		disk.Datastore, disk.Provisioning, disk.Parent = unescape(place.Datastore), provisioningOf(backing), valueOf(backing.Parent).FileName
 		for backing.Parent != nil {
 			backing = backing.Parent
@@ -320,4 +318,11 @@ func provisioningOf(backing *types.VirtualDiskFlatVer2BackingInfo) Provisioning 
 		return EagerZeroed
 	}
 	return Thick
+}
+
+// parsePath splits "[fast] db/db.vmdk". govmomi's own parser stops at a bracket in the datastore's name.
+func parsePath(path string) (object.DatastorePath, bool) {
+	rest, opened := strings.CutPrefix(path, "[")
+	datastore, file, closed := strings.Cut(rest, "] ")
+	return object.DatastorePath{Datastore: datastore, Path: file}, opened && closed
 }
