@@ -3,6 +3,7 @@ package vsphere
 import (
 	"cmp"
 	"context"
+	"math"
 	"slices"
 	"strings"
 
@@ -76,25 +77,50 @@ func (d *Driver) blueprint(ctx context.Context, spec platform.ServerSpec) (*blue
 	if err := d.tags.check(ctx, Tagging{Tags: options.Tags}); err != nil {
 		return nil, err
 	}
-	if err := checkLinkedClone(b.image.template, options); err != nil || b.image.template == nil {
-		return b, err
+	if err := checkLinkedClone(b.image.template, options); err != nil {
+		return nil, err
+	}
+	spec.Newborn = true
+	if b.image.template == nil {
+		return b, d.checkWithoutHardware(ctx, spec)
 	}
 	template, err := d.server(ctx, b.image.template)
 	if err != nil {
 		return nil, err
 	}
-	spec.Newborn = true
 	b.clone = d.newComparison(template, spec)
 	b.clone.cloning = true
 	if err := b.clone.compareConfig(ctx); err != nil {
 		return nil, err
 	}
-	for _, f := range b.clone.fixes {
-		if f.Needs == platform.Impossible {
-			return nil, f.Err()
-		}
+	if err := b.clone.firstRefusal(); err != nil {
+		return nil, err
 	}
 	return b, b.clone.checkCustomization(ctx)
+}
+
+func (c *comparison) firstRefusal() error {
+	for _, f := range c.fixes {
+		if f.Needs == platform.Impossible {
+			return f.Err()
+		}
+	}
+	return nil
+}
+
+// checkWithoutHardware refuses what would suit no OVF, by comparing with a
+// machine that stands in the way of nothing.
+func (d *Driver) checkWithoutHardware(ctx context.Context, spec platform.ServerSpec) error {
+	vm := &virtualMachine{}
+	vm.Config = &types.VirtualMachineConfigInfo{Firmware: string(EFI)}
+	c := d.newComparison(&platform.Server{MemoryMiB: math.MaxInt64, Native: vm}, spec)
+	c.compareMemory()
+	c.compareSettings()
+	if err := c.firstRefusal(); err != nil || c.options.Customization == nil {
+		return err
+	}
+	_, err := d.customizationSpec(ctx, spec, len(spec.Networks))
+	return err
 }
 
 func checkLinkedClone(template *virtualMachine, options ServerOptions) error {
@@ -105,8 +131,8 @@ func checkLinkedClone(template *virtualMachine, options ServerOptions) error {
 	return nil
 }
 
-// chooseLocal settles the host of a server with local disks.
-func (d *Driver) chooseLocal(b *blueprint, spec platform.ServerSpec) (localPlan, error) {
+// chooseHost settles the host of a server with local disks.
+func (d *Driver) chooseHost(ctx context.Context, b *blueprint, spec platform.ServerSpec) (localPlan, error) {
 	options := serverOptions(spec)
 	if len(options.LocalDisksGiB) == 0 {
 		return localPlan{}, nil
@@ -114,7 +140,7 @@ func (d *Driver) chooseLocal(b *blueprint, spec platform.ServerSpec) (localPlan,
 	candidates := filter(b.hosts(), func(host *entity) bool {
 		return slices.ContainsFunc(members(b.storage), func(e *entity) bool { return mounts(host, e.ref) })
 	})
-	plan, err := d.local.choose(b.inventory, spec.Name, candidates, options)
+	plan, err := d.chooseLocal(ctx, spec.Name, candidates, options)
 	if err == nil {
 		b.host = plan.host
 	}

@@ -18,21 +18,26 @@ func (d *Driver) CreateServer(ctx context.Context, birth platform.ServerBirth) (
 	if err != nil {
 		return nil, err
 	}
-	local, err := d.chooseLocal(b, birth.Spec)
+	local, err := d.chooseHost(ctx, b, birth.Spec)
 	if err != nil {
 		return nil, err
 	}
 	datastore, err := d.chooseDatastore(ctx, b.storage, b.bytes(birth.Spec), b.reaches)
-	if err != nil {
-		return nil, err
-	}
 	var ref moRef
-	if b.clone == nil {
+	switch {
+	case err != nil:
+		d.local.release(birth.Spec.Name)
+		return nil, err
+	case b.clone == nil:
+		d.local.postpone(birth.Spec.Name)
 		ref, err = d.deploy(ctx, b, birth, datastore)
-	} else {
+	default:
 		ref, err = d.clone(ctx, b, birth, datastore, local)
 	}
 	if local.host != nil {
+		if b.clone != nil || err != nil {
+			d.local.release(birth.Spec.Name)
+		}
 		// A create call that fails removes what it has made.
 		err = d.local.blame(birth.Spec.Name, local.host.ref, err)
 	}

@@ -54,11 +54,13 @@ func (c *comparison) compareAddressing(nic types.BaseVirtualEthernetCard, newMAC
 	if c.want.Newborn || c.have.Marks.Fingerprint == "" || len(want.Addresses) == 0 && nic == nil {
 		return
 	}
-	var have staticAddresses
-	if nic != nil {
-		have = c.vm.addressing()[macOf(nic).String()]
+	// The guest knows its addresses by MAC address, so one that is put back brings them back.
+	recorded := c.vm.addressing()
+	have, known := recorded[want.MAC.String()]
+	if !known && nic != nil && (!newMAC || len(want.Addresses) == 0) {
+		have = recorded[macOf(nic).String()]
 	}
-	if newMAC && len(want.Addresses) > 0 || !slices.Equal(have.Addresses, want.Addresses) || !slices.Equal(have.Gateways, want.Gateways) {
+	if !slices.Equal(have.Addresses, want.Addresses) || !slices.Equal(have.Gateways, want.Gateways) {
 		c.rebuild(platform.AttrNetworks, "a guest takes static addresses only at its first boot")
 	}
 }

@@ -49,6 +49,10 @@ func (c *comparison) compareMemory() {
 		c.refuse(platform.Errorf(platform.Invalid, "vSphere takes memory in steps of %d MiB", memoryStepMiB).
 			At(platform.AttrMemory).Advise("Use %d.", want+memoryStepMiB-want%memoryStepMiB))
 		return
+	case c.options.MemoryReservationMiB == nil && !isTrue(config.MemoryReservationLockedToMax) && want < *c.vm.hardware().MemoryReservationMiB:
+		c.invalid(platform.AttrMemory, fmt.Sprintf("it is less than the %d MiB that are reserved", *c.vm.hardware().MemoryReservationMiB),
+			"Set a smaller `vsphere.memory_reservation_mib` too.")
+		return
 	case want < have:
 		reason = "a running guest cannot give up memory"
 	case !isTrue(config.MemoryHotAddEnabled):

@@ -23,10 +23,12 @@ type localStorage struct {
 	// plans and failures are by the name of the server.
 	plans    map[string]localPlan
 	failures map[string]map[moRef]string
+	// writing holds the plans whose disks may already count in their datastores' own figures too.
+	writing map[string]bool
 }
 
 func newLocalStorage() *localStorage {
-	return &localStorage{plans: map[string]localPlan{}, failures: map[string]map[moRef]string{}}
+	return &localStorage{plans: map[string]localPlan{}, failures: map[string]map[moRef]string{}, writing: map[string]bool{}}
 }
 
 // localPlan puts each local disk on a datastore of one host.
@@ -84,13 +86,42 @@ func (l *localStorage) promised(datastore moRef) (bytes int64) {
 	return bytes
 }
 
-// choose returns the plan that leaves the most room, and keeps it for the server.
+// chooseLocal goes by the room that there is now: this very run may have
+// deleted the server that the new one replaces.
+func (d *Driver) chooseLocal(ctx context.Context, name string, candidates []*entity, options ServerOptions) (localPlan, error) {
+	inv, err := d.loadInventory(ctx)
+	if err != nil {
+		return localPlan{}, err
+	}
+	var current []*entity
+	for _, host := range candidates {
+		if host := inv.byRef[host.ref]; host != nil {
+			current = append(current, host)
+		}
+	}
+	return d.local.choose(inv, name, current, options)
+}
+
+// release ends a promise once the disks count in their datastores' own figures, or were not made.
+func (l *localStorage) release(name string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	delete(l.plans, name)
+	delete(l.writing, name)
+}
+
+// postpone keeps a promise whose disks are made by a later write.
+func (l *localStorage) postpone(name string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	delete(l.writing, name)
+}
+
+// choose returns the plan that leaves the most room, and promises it to the server.
 func (l *localStorage) choose(inv *inventory, name string, candidates []*entity, options ServerOptions) (localPlan, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if plan, ok := l.plans[name]; ok && slices.ContainsFunc(candidates, func(e *entity) bool { return e.ref == plan.host.ref }) {
-		return plan, nil
-	}
+	delete(l.plans, name)
 	var (
 		best     localPlan
 		mostLeft int64 = -1
@@ -109,11 +140,14 @@ func (l *localStorage) choose(inv *inventory, name string, candidates []*entity,
 			best, mostLeft = plan, left
 		}
 	}
+	if mostLeft < 0 && len(l.writing) > 0 {
+		return best, platform.Errorf(platform.Busy, "the local disks of other servers are being made, and the room that they leave is not yet known")
+	}
 	if mostLeft < 0 {
 		return best, platform.Errorf(platform.Full, "no host can take the local disks (%s)", strings.Join(reasons, "; ")).
 			At(AttrLocalDisks).Advise("Choose smaller disks or another cluster, or free some local storage.")
 	}
-	l.plans[name] = best
+	l.plans[name], l.writing[name] = best, true
 	return best, nil
 }
 
@@ -201,10 +235,14 @@ func (c *comparison) addLocalDisks(ctx context.Context) error {
 	if host == nil {
 		return platform.Errorf(platform.Denied, "the account does not see the server's host").Advise("Give it read access to the hosts.")
 	}
-	plan, err := local.choose(c.vm.inventory, c.want.Name, []*entity{host}, c.options)
-	if err != nil {
+	plan, err := c.driver.chooseLocal(ctx, c.want.Name, []*entity{host}, c.options)
+	if platform.Is(err, platform.Full) {
 		return local.blame(c.want.Name, host.ref, err)
 	}
+	if err != nil {
+		return err
+	}
+	defer local.release(c.want.Name)
 	specs, addresses, err := localDiskSpecs(c.vm.devices(), plan)
 	if err != nil {
 		return err

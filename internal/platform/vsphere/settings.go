@@ -139,6 +139,7 @@ func (c *comparison) compareFirmware(want, have Hardware) {
 		})
 	}
 	switch {
+	case firmware != have.Firmware && !possible(AttrTPM, "a TPM", *cmp.Or(want.TPM, have.TPM), minTPMHardware):
 	case !changes(want.TPM, have.TPM) || !possible(AttrTPM, "a TPM", *want.TPM, minTPMHardware):
 	case *want.TPM:
 		tpm := &types.VirtualTPM{}
