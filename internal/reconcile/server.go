@@ -55,6 +55,21 @@ func (e *Engine) LookupServer(ctx context.Context, text string) (*platform.Serve
 	})
 }
 
+// LimitChecker is a driver that knows its platform's limits without asking it.
+type LimitChecker interface {
+	CheckServerLimits(spec platform.ServerSpec) *platform.Error
+}
+
+// CheckServerLimits is the part of PreviewServer that needs neither image nor place.
+func (e *Engine) CheckServerLimits(spec platform.ServerSpec) error {
+	if checker, ok := e.driver.(LimitChecker); ok {
+		if err := checker.CheckServerLimits(spec); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // PreviewServer checks what a new server needs, without writing.
 func (e *Engine) PreviewServer(ctx context.Context, spec platform.ServerSpec) (platform.ServerPreview, error) {
 	return look(ctx, e, func(ctx context.Context) (platform.ServerPreview, error) { return e.driver.PreviewServer(ctx, spec) })

@@ -101,10 +101,14 @@ func (p *planner) planCreate(ctx context.Context) {
 	if p.config.Image.IsNull() {
 		tfkit.Fail(p.diags, action, platform.Errorf(platform.Invalid, "a new server needs an image").At(platform.AttrImage).Advise("Set `image`."))
 	}
-	if p.diags.HasError() || p.client == nil || tfkit.Fail(p.diags, action, p.client.CheckWritable()) || !p.canPreview() {
+	if p.diags.HasError() || p.client == nil || tfkit.Fail(p.diags, action, p.client.CheckWritable()) {
 		return
 	}
-	preview, err := p.client.PreviewServer(ctx, p.config.spec(p.client, model{}))
+	spec := p.config.spec(p.client, model{})
+	if tfkit.Fail(p.diags, action, p.client.CheckServerLimits(spec)) || !p.canPreview() {
+		return
+	}
+	preview, err := p.client.PreviewServer(ctx, spec)
 	if err != nil {
 		p.client.FailPlan(p.diags, action, err)
 		return

@@ -95,7 +95,7 @@ func (p *planner) creationChanges() []platform.Attribute {
 	if userDataChanged(p.config, p.prior) && (p.prior.declaresUserData() || !p.memory.Imported) {
 		changed = append(changed, platform.AttrUserData, "user_data_base64", "user_data_wo_version")
 	}
-	if slices.ContainsFunc(tfkit.DecodeList[networkEntry](p.config.Networks), func(e networkEntry) bool { return tfkit.Known(e.Network) && !e.staticKnown() }) {
+	if mayBeReaddressed(p.config.Networks, p.prior.Networks) {
 		changed = append(changed, platform.AttrNetworks)
 	}
 	if p.client != nil {

@@ -52,6 +52,11 @@ func checkMetadata(metadata platform.Metadata) *platform.Error {
 	return overLimit(platform.AttrLabels, "there are", len(metadata.Labels), maxLabels, "labels")
 }
 
+// CheckServerLimits implements reconcile.LimitChecker.
+func (*Driver) CheckServerLimits(spec platform.ServerSpec) *platform.Error {
+	return checkServerLimits(spec)
+}
+
 // checkServerLimits covers all that can be told without asking vCenter.
 func checkServerLimits(spec platform.ServerSpec) *platform.Error {
 	if err := overLimit(platform.AttrUserData, "the user data has", len(spec.UserData.Content), maxUserDataBytes, "bytes"); err != nil {

@@ -139,5 +139,5 @@ func customization(object types.Object) *vsphere.Customization {
 func identityKnown(object types.Object) bool {
 	m := tfkit.Decode[customizationModel](object)
 	w := tfkit.Decode[windowsModel](m.Windows)
-	return tfkit.Known(m.Spec, m.Linux, w.ComputerName, w.FullName, w.Organization, w.Workgroup, w.Domain, w.DomainOU, w.TimeZone, w.RunOnce)
+	return !object.IsUnknown() && !m.Windows.IsUnknown() && tfkit.Known(m.Spec, m.Linux, w.ComputerName, w.FullName, w.Organization, w.Workgroup, w.Domain, w.DomainOU, w.TimeZone, w.RunOnce)
 }

@@ -94,6 +94,11 @@ func creationChanges(config, priorObject types.Object, imported bool) []platform
 	}
 	note(vsphere.AttrLinkedClone, prior.LinkedClone.IsNull(), m.LinkedClone.IsUnknown() || m.LinkedClone.ValueBool() != prior.LinkedClone.ValueBool())
 	note(vsphere.AttrLocalDisks, prior.LocalDisks.IsNull(), m.LocalDisks.IsUnknown() || !slices.Equal(m.localSizes(), prior.localSizes()))
+	// Once they are known, the driver compares these with the server.
+	note(vsphere.AttrDataController, false, m.DataController.IsUnknown())
+	tied := len(prior.localSizes()) > 0
+	note(vsphere.AttrCluster, false, tied && m.Cluster.IsUnknown())
+	note(vsphere.AttrHost, false, tied && m.Host.IsUnknown())
 	note(vsphere.AttrCustomization, prior.Customization.IsNull(),
 		!identityKnown(m.Customization) || customization(m.Customization).Identity() != customization(prior.Customization).Identity())
 	return changed
