@@ -1,0 +1,186 @@
+//go:build !live
+
+package acceptance
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/vmware/govmomi/vim25/types"
+
+	"github.com/berth/terraform-provider-berth/internal/sim/vcadmin"
+	"github.com/berth/terraform-provider-berth/internal/sim/vcenter"
+)
+
+// onVSphere is a server's `vsphere` argument.
+func onVSphere(arguments ...string) string {
+	return "vsphere = {\n" + strings.Join(arguments, "\n") + "\n}"
+}
+
+// settings is what the platform shows of all that a server's arguments manage.
+type settings struct {
+	Cluster, Pool, Host, Datastore, Folder, Policy, Version, Extra, VApp string
+	Tags, Networks                                                       []string
+	Adapter                                                              vcadmin.NICType
+	Hardware                                                             vcadmin.Hardware
+}
+
+func (s standIn) settings(name string) settings {
+	vm := s.vm(name)
+	policy, err := s.admin.VMPolicy(s.ctx, name)
+	s.must(err)
+	tags, err := s.admin.VMTags(s.ctx, name)
+	s.must(err)
+	return settings{
+		vm.Cluster, vm.Pool, vm.Host, vm.Datastore, vm.Folder, policy, vm.HardwareVersion, vm.ExtraConfig["guestinfo.role"], vm.VApp["role"],
+		tags, networks(vm), vm.NICs[0].Type, vm.Hardware,
+	}
+}
+
+func TestEveryVSphereSettingIsMadeAndPutBack(t *testing.T) {
+	onStandIn(t, brisk, func(s standIn) {
+		s.must(s.sim.AddResourcePool(s.ctx, vcenter.ResourcePool{Path: "db", Cluster: "prod"}))
+		s.must(s.sim.AddTemplate(s.ctx, vcenter.Template{Name: "appliance", HardwareVersion: 13, VApp: []vcenter.VAppProperty{{ID: "role"}}}))
+		s.apply(server("db", `image = "appliance"`, `cpus = 4`, `memory_mib = 2048`, `allow_restart = true`,
+			`networks = [{ network = "dvs1/dv-app", mac_address = "00-50-56-0A-0B-0C", ip_address = "192.0.2.9/255.255.255.0",
+				ipv6_address = "2001:DB8:0::9/64", vsphere = { adapter_type = "e1000e" } }]`,
+			onVSphere(`cluster = "prod"`, `resource_pool = "prod/Resources/db"`, `host = "prod-2"`, `datastore = "fast"`, `folder = "/dc1/vm/apps/"`,
+				`storage_policy = "gold"`, `tags = [{ category = "env", name = "prod" }]`, `cpu_hot_add = true`, `memory_hot_add = true`,
+				`cores_per_socket = 2`, `cpu_reservation_mhz = 100`, `cpu_limit_mhz = 900`, `memory_reservation_mib = 256`, `memory_limit_mib = 1024`,
+				`firmware = "efi"`, `secure_boot = true`, `tpm = true`, `hardware_version = 19`, `data_controller = "lsilogic_sas"`,
+				`extra_config = { "guestinfo.role" = "db" }`, `vapp_properties = { role = "primary" }`)))
+		want := settings{"prod", "db", "prod-2", "fast", "apps", "gold", "vmx-19", "db", "primary", []string{"env/prod"}, []string{"dv-app"}, vcadmin.E1000e,
+			vcadmin.Hardware{
+				GuestID: "ubuntu64Guest", CoresPerSocket: 2, CPUHotAdd: true, MemoryHotAdd: true, CPUReservationMHz: 100, CPULimitMHz: 900,
+				MemoryReservationMiB: 256, MemoryLimitMiB: 1024, EFI: true, SecureBoot: true, TPM: true,
+			}}
+		wantEqual(s.scene, "settings", s.settings("db"), want)
+		wantEqual(s.scene, "scsi1", s.vm("db").Controllers[1].Type, vcadmin.LSILogicSAS)
+
+		unlimited := &types.ResourceAllocationInfo{Reservation: new(int64(0)), Limit: new(int64(-1))}
+		s.must(s.admin.PowerOff(s.ctx, "db"))
+		s.must(s.admin.SetTPM(s.ctx, "db", false))
+		s.must(s.admin.Reconfigure(s.ctx, "db", types.VirtualMachineConfigSpec{
+			CpuHotAddEnabled: new(false), MemoryHotAddEnabled: new(false), NumCoresPerSocket: new(int32(1)), CpuAllocation: unlimited, MemoryAllocation: unlimited,
+			Firmware: "bios", BootOptions: &types.VirtualMachineBootOptions{EfiSecureBootEnabled: new(false)},
+		}))
+		devices, err := s.handle("db").Device(s.ctx)
+		s.must(err)
+		s.must(s.handle("db").RemoveDevice(s.ctx, true, devices.SelectByType(&types.VirtualLsiLogicSASController{})...))
+		s.must(s.admin.RemoveNIC(s.ctx, "db", 0))
+		s.must(s.admin.AddNIC(s.ctx, "db", "Backend", vcadmin.VMXNet3))
+		s.must(s.admin.SetVAppProperty(s.ctx, "db", "role", "standby"))
+		s.must(s.admin.SetExtraConfig(s.ctx, "db", "guestinfo.role", "web"))
+		s.must(s.admin.MoveVM(s.ctx, "db", vcadmin.Move{Cluster: "test", Host: "test-1", Datastore: "slow"}))
+		s.must(s.admin.MoveToFolder(s.ctx, "db", "elsewhere"))
+		s.must(s.admin.SetVMPolicy(s.ctx, "db", "silver"))
+		s.must(s.admin.UntagVM(s.ctx, "db", "env", "prod"))
+		s.must(s.admin.PowerOn(s.ctx, "db"))
+
+		shown := strings.Join(strings.Fields(s.plan().text()), " ")
+		for _, argument := range []string{
+			"cluster", "resource_pool", "host", "datastore", "folder", "storage_policy", "tags", "cpu_hot_add", "memory_hot_add", "cores_per_socket",
+			"cpu_reservation_mhz", "cpu_limit_mhz", "memory_reservation_mib", "memory_limit_mib", "firmware", "secure_boot", "tpm",
+			"data_controller", "extra_config", "vapp_properties", "network", "mac_address", "adapter_type",
+		} {
+			if !strings.Contains(shown, "~ "+argument+" =") && !strings.Contains(shown, "+ "+argument+" =") {
+				s.t.Errorf("the plan does not show the drift of %s: %s", argument, shown)
+			}
+		}
+		s.apply().wantChanges(changes{"berth_server.db": update}).wantWarning("restart")
+		wantEqual(s.scene, "settings", s.settings("db"), want)
+		wantEqual(s.scene, "scsi1", s.vm("db").Controllers[1].Type, vcadmin.LSILogicSAS)
+		wantEqual(s.scene, "MAC address", s.vm("db").NICs[0].MAC, "00:50:56:0a:0b:0c")
+	})
+}
+
+func TestCustomizationKeepsItsSecrets(t *testing.T) {
+	onStandIn(t, brisk, func(s standIn) {
+		s.must(s.sim.AddTemplate(s.ctx, vcenter.Template{Name: "windows", GuestID: vcenter.WindowsGuest, Snapshot: "base"}))
+		s.must(s.sim.AddCustomizationSpec(s.ctx, "standard", types.CustomizationSpec{
+			Identity: &types.CustomizationLinuxPrep{HostName: &types.CustomizationVirtualMachineName{}, Domain: "stored.example"},
+		}))
+		const place = "cluster = \"prod\"\ndatastore = \"fast\""
+		// The secrets come from outside, since a saved plan holds the configuration.
+		s.must(s.workspace.Write("secret.tf", "variable \"secret\" {\n  ephemeral = true\n}\n"))
+		windows := func(name string, more ...string) string {
+			return server("win", append(more, `image = "windows"`, onVSphere(place, `linked_clone = true`, `customization = { windows = {
+				computer_name = "`+name+`", full_name = "Ops", organization = "Corp", time_zone = 110, run_once = ["cmd /c echo"]
+				domain = "corp.example", domain_ou = "OU=Servers,DC=corp,DC=example", domain_user = "joiner"
+				domain_password_wo = "${var.secret}-d", admin_password_wo = "${var.secret}-a", product_key_wo = "${var.secret}-k" } }`))...)
+		}
+		others := server("lin", `user_data_wo = "#cloud-config\n# ${var.secret}"`, `user_data_wo_version = 1`, `labels = {}`, `dns_servers = []`,
+			onVSphere(place, `tags = []`, `extra_config = {}`, `vapp_properties = {}`, `local_disks = []`,
+				`customization = { linux = { host_name = "l", domain = "corp.example", time_zone = "Europe/Berlin", script = "true" } }`)) +
+			server("stored", `image = "library:images/ubuntu-ovf"`, onVSphere(place, `customization = { spec = "standard" }`))
+		secret := func(value string) { s.must(s.workspace.Write("terraform.tfvars", is("secret", value)+"\n")) }
+
+		secret("hunter2")
+		made := s.apply(windows("WIN1"), others)
+		identity := func(name string) types.BaseCustomizationIdentitySettings {
+			boot, err := s.sim.FirstBoot(name)
+			s.must(err)
+			return boot.Customization.Identity
+		}
+		sysprep, linux := identity("win").(*types.CustomizationSysprep), identity("lin").(*types.CustomizationLinuxPrep)
+		wantEqual(s.scene, "what the guests were given", []string{
+			sysprep.GuiUnattended.Password.Value, sysprep.Identification.DomainAdminPassword.Value, sysprep.UserData.ProductId,
+			sysprep.Identification.DomainOU, sysprep.GuiRunOnce.CommandList[0], linux.TimeZone, identity("stored").(*types.CustomizationLinuxPrep).Domain,
+		}, []string{"hunter2-a", "hunter2-d", "hunter2-k", "OU=Servers,DC=corp,DC=example", "cmd /c echo", "Europe/Berlin", "stored.example"})
+		wantEqual(s.scene, "linked", s.vm("win").Disks[0].Parent != "", true)
+		state, err := os.ReadFile(s.stateFile())
+		s.must(err)
+		wantEqual(s.scene, "a secret in plan or state", strings.Contains(string(state)+s.run("show", "-json", made.planFile), "hunter2"), false)
+
+		secret("hunter3")
+		s.wantEmptyPlan()
+		s.sim.ResetCalls()
+		s.configure(windows("WIN1", `allow_restart = true`), others)
+		s.tryApply().succeeded().wantChanges(changes{"berth_server.win": update})
+		s.wantNoWrites()
+		s.configure(windows("WIN2"), others)
+		s.plan().wantChanges(changes{"berth_server.win": replace})
+	})
+}
+
+func TestLocalDisksComeBackWithARebuiltServer(t *testing.T) {
+	onStandIn(t, brisk, func(s standIn) {
+		// There is room for one server, so a new one fits only once the old one has gone.
+		s.must(s.sim.AddDatastore(s.ctx, vcenter.Datastore{Name: "nvme", Host: "prod-2", CapacityMiB: 10 << 10}))
+		s.apply(server("db", onVSphere(`cluster = "prod"`, `datastore = "fast"`, `local_datastores = ["nvme"]`, `local_disks = [{ size_gib = 6 }, { size_gib = 2 }]`)))
+		s.must(s.admin.DetachAt(s.ctx, "db", "scsi0:2"))
+		s.apply().wantChanges(changes{"berth_server.db": replace})
+		vm := s.vm("db")
+		wantEqual(s.scene, "host and datastores", []string{vm.Host, vm.Disks[1].Datastore, vm.Disks[2].Datastore}, []string{"prod-2", "nvme", "nvme"})
+	})
+}
+
+// A plan cannot turn into a replacement while it is being applied.
+func TestUnknownValuesArePlannedAsWhatTheyMayBecome(t *testing.T) {
+	onStandIn(t, brisk, func(s standIn) {
+		const place = "cluster = \"prod\"\ndatastore = \"fast\""
+		static := func(network, address string) string {
+			return `networks = [{ network = ` + network + `, ip_address = "` + address + `" }]`
+		}
+		s.configure(server("moved", static(`"VM Network"`, "192.0.2.1/24")), server("readdressed", static(`"VM Network"`, "192.0.2.2/24")),
+			server("controller"), server("customized"))
+		s.tryApply().succeeded()
+		const late = "terraform_data.late.output."
+		source := resource("terraform_data", "late", []string{`input = { network = "Backend", store = "slow", role = "db", tag = "prod", controller = "lsilogic", on = true }`})
+		s.configure(source, server("long", is("name", strings.Repeat("x", 81)), onVSphere(`datastore = `+late+`store`)))
+		s.tryPlan().wantErrorAt("name", "limit is 80")
+		s.apply(source,
+			server("moved", static(late+"network", "192.0.2.1/24"), onVSphere(`cluster = "prod"`, `datastore = `+late+`store`,
+				`extra_config = { "guestinfo.role" = `+late+`role }`, `tags = [{ category = "env", name = `+late+`tag }]`)),
+			server("readdressed", static(late+"network", "192.0.2.3/24")),
+			server("controller", onVSphere(place, `data_controller = `+late+`controller`)),
+			server("customized", onVSphere(place, `customization = { linux = `+late+`on ? {} : null }`)),
+		).wantChanges(changes{
+			"terraform_data.late": create, "berth_server.moved": update,
+			"berth_server.readdressed": replace, "berth_server.controller": replace, "berth_server.customized": replace,
+		})
+		moved := s.settings("moved")
+		wantEqual(s.scene, "settings", []string{moved.Networks[0], moved.Datastore, moved.Extra, moved.Tags[0]}, []string{"Backend", "slow", "db", "env/prod"})
+	})
+}
