@@ -38,6 +38,8 @@ type Volume struct {
 	SizeBytes int64
 	// Path matches Disk.Paths on servers whose disks carry no volume id.
 	Path string
+	// Snapshots keep it from being deleted. Only a Thorough read is sure to tell them.
+	Snapshots []string
 	// Shared means that the volume itself allows several servers.
 	Shared      bool
 	Labels      map[string]string
@@ -56,6 +58,8 @@ const (
 	Locate
 	// Skim is complete, but may lag. No write rests on it.
 	Skim
+	// Thorough is Exact, with the snapshots.
+	Thorough
 )
 
 // VolumePreview is what a driver can tell about a volume before making it.

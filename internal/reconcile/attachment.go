@@ -43,8 +43,8 @@ func (e *Engine) Attach(ctx context.Context, server platform.Ref, want Attachmen
 	}
 	attachment := attachmentKey(server.ID, want.VolumeID)
 	if want.Relocate || want.TakeOver {
-		e.moving.add(attachment)
-		defer e.moving.remove(attachment)
+		e.headings.Store(attachment, want.LUN)
+		defer e.headings.Delete(attachment)
 	}
 	var disk *platform.Disk
 	wait := e.newGrace()

@@ -91,8 +91,11 @@ func (b *diskBatch) turn(ctx context.Context, server *platform.Server, log *writ
 		b.refused.settleUnlessDone(server)
 		b.refused = nil
 	}
-	steps := planDisks(server, requests, func(volumeID string) bool {
-		return b.engine.moving.has(attachmentKey(b.ref.ID, volumeID))
+	steps := planDisks(server, requests, func(volumeID string) platform.LUN {
+		if lun, moving := b.engine.headings.Load(attachmentKey(b.ref.ID, volumeID)); moving {
+			return lun.(platform.LUN)
+		}
+		return platform.NoLUN
 	})
 	if err := checkNotPaused(server); err != nil && len(steps) > 0 {
 		return finished, err

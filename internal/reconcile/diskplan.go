@@ -89,9 +89,10 @@ type diskStep struct {
 // diskPlanner decides the next write to a server's disks. It settles the
 // requests that need none.
 type diskPlanner struct {
-	server *platform.Server
-	// moving reports volumes that another request is taking off their slot.
-	moving func(volumeID string) bool
+	server   *platform.Server
+	requests []*diskRequest
+	// heading tells where an attachment that waits outside the queue wants its volume.
+	heading func(volumeID string) platform.LUN
 
 	slots *slotMap
 	// freed are the LUNs that this write frees, and so cannot take.
@@ -100,11 +101,11 @@ type diskPlanner struct {
 }
 
 // planDisks returns detaches first, then attaches in order.
-func planDisks(server *platform.Server, requests []*diskRequest, moving func(string) bool) []diskStep {
-	p := &diskPlanner{server: server, moving: moving, slots: newSlotMap(server.Slots, server.Disks), freed: map[platform.LUN]bool{}}
+func planDisks(server *platform.Server, requests []*diskRequest, heading func(string) platform.LUN) []diskStep {
+	p := &diskPlanner{server: server, requests: requests, heading: heading, slots: newSlotMap(server.Slots, server.Disks), freed: map[platform.LUN]bool{}}
 	for _, request := range requests {
 		if request.detach && !request.settled {
-			p.planDetach(request, requests)
+			p.planDetach(request)
 		}
 	}
 	var absent []*diskRequest
@@ -121,7 +122,7 @@ func planDisks(server *platform.Server, requests []*diskRequest, moving func(str
 	}
 	for _, request := range requests {
 		if !request.detach && !request.settled {
-			p.slots.reserved[request.LUN] = true
+			p.slots.reserved[request.LUN], p.slots.preferred[request.Preferred] = true, true
 		}
 	}
 	slices.SortStableFunc(absent, attachOrder)
@@ -141,13 +142,13 @@ func attachOrder(a, b *diskRequest) int {
 	return cmp.Or(cmp.Compare(uint(a.LUN), uint(b.LUN)), compareNatural(a.volume.Name, b.volume.Name), cmp.Compare(a.VolumeID, b.VolumeID))
 }
 
-func (p *diskPlanner) planDetach(request *diskRequest, all []*diskRequest) {
+func (p *diskPlanner) planDetach(request *diskRequest) {
 	disk := p.server.Disk(request.VolumeID)
 	claims := func(other *diskRequest) bool {
 		return !other.detach && other.err == nil && platform.SameID(other.VolumeID, request.VolumeID) && other.fit(disk) != platform.NeedsReattaching
 	}
 	if disk == nil || !request.listed && p.server.Marks.Lists(request.VolumeID) ||
-		request.takenOver != nil && (request.takenOver() || slices.ContainsFunc(all, claims)) {
+		request.takenOver != nil && (request.takenOver() || slices.ContainsFunc(p.requests, claims)) {
 		request.settle(nil, nil)
 		return
 	}
@@ -199,12 +200,37 @@ func (p *diskPlanner) planMove(request *diskRequest, disk *platform.Disk) {
 			return
 		}
 	}
-	if holder := p.slots.holders[request.LUN]; holder != nil && holder != disk && !p.moving(holder.VolumeID) {
+	if holder := p.slots.holders[request.LUN]; !p.comesFree(request.LUN, disk) {
 		request.settle(nil, &heldError{reason: lunHeld(request.LUN, holder), holder: p.server, volumeID: holder.VolumeID})
 		return
 	}
 	request.Preferred = disk.LUN
 	p.release(request, disk)
+}
+
+// comesFree follows the chain of disks that want each other's slots. It must
+// end at a free slot, or at the one that the mover leaves.
+func (p *diskPlanner) comesFree(lun platform.LUN, mover *platform.Disk) bool {
+	for range len(p.server.Disks) + 1 {
+		holder := p.slots.holders[lun]
+		if holder == nil || holder == mover {
+			return true
+		}
+		if lun = p.destination(holder.VolumeID); lun == platform.NoLUN || p.slots.check(lun) != nil || holder.Snapshot != "" {
+			return false
+		}
+	}
+	return false
+}
+
+// destination is the LUN that a volume is pinned to and may be moved to, or NoLUN.
+func (p *diskPlanner) destination(volumeID string) platform.LUN {
+	for _, request := range p.requests {
+		if !request.detach && (request.Relocate || request.TakeOver) && platform.SameID(request.VolumeID, volumeID) {
+			return request.LUN
+		}
+	}
+	return p.heading(volumeID)
 }
 
 func (p *diskPlanner) planAttach(request *diskRequest) {

@@ -40,9 +40,10 @@ type Engine struct {
 	// names serializes the Creates of one name, and objects decides between a
 	// Create and a Delete of one object.
 	names, objects keyedLock
-	// taken holds what a Create made or took over, deleting what a Delete is
-	// at work on, and moving the attachments that are changing their slot.
-	taken, deleting, moving keySet
+	// taken holds what a Create made or took over, and deleting what a Delete is at work on.
+	taken, deleting keySet
+	// headings holds the pinned LUN of each attachment that may change its slot.
+	headings sync.Map
 
 	mu     sync.Mutex
 	queues map[key]*queue

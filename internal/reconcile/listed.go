@@ -20,11 +20,6 @@ func (r *serverRun) syncVolumes(ctx context.Context, listed []Attachment, unlist
 	if len(listed) == 0 && len(unlisted) == 0 {
 		return nil
 	}
-	for _, volume := range listed {
-		pair := attachmentKey(r.ref.ID, volume.VolumeID)
-		r.engine.moving.add(pair)
-		defer r.engine.moving.remove(pair)
-	}
 	var refused []error
 	wait := r.engine.newGrace()
 	err := r.engine.until(ctx, func(ctx context.Context) (progress, error) {

@@ -13,12 +13,14 @@ type slotMap struct {
 	holders map[platform.LUN]*platform.Disk
 	// reserved slots are promised to pinned requests that have not had their turn.
 	reserved map[platform.LUN]bool
-	disks    int
+	// preferred slots are those that such requests would like back.
+	preferred map[platform.LUN]bool
+	disks     int
 }
 
 // newSlotMap counts every disk as taken, whoever put it there.
 func newSlotMap(slots platform.Slots, disks []platform.Disk) *slotMap {
-	m := &slotMap{slots: slots, holders: map[platform.LUN]*platform.Disk{}, reserved: map[platform.LUN]bool{}}
+	m := &slotMap{slots: slots, holders: map[platform.LUN]*platform.Disk{}, reserved: map[platform.LUN]bool{}, preferred: map[platform.LUN]bool{}}
 	for i := range disks {
 		m.add(&disks[i])
 	}
@@ -75,9 +77,11 @@ func (m *slotMap) choose(pinned, preferred platform.LUN) (platform.LUN, *platfor
 	case m.open(preferred):
 		return preferred, nil, nil
 	}
-	for lun := range platform.LUN(m.slots.Count) {
-		if m.open(lun) {
-			return lun, nil, nil
+	for _, lastResort := range []bool{false, true} {
+		for lun := range platform.LUN(m.slots.Count) {
+			if m.open(lun) && (lastResort || !m.preferred[lun]) {
+				return lun, nil, nil
+			}
 		}
 	}
 	return platform.NoLUN, nil, m.full(m.slots.Count - len(m.slots.Blocked))

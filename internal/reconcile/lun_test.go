@@ -78,7 +78,7 @@ func TestABatchGetsTheModelsLUNsInWhateverOrderItArrives(t *testing.T) {
 			requests = append(requests, &diskRequest{Attachment: a, volume: &platform.Volume{Name: a.VolumeID}})
 		}
 		for range 2 {
-			for _, step := range planDisks(server, requests, func(string) bool { return false }) {
+			for _, step := range planDisks(server, requests, func(string) platform.LUN { return platform.NoLUN }) {
 				id := step.request.VolumeID
 				server.Disks = append(server.Disks, platform.Disk{ID: id, VolumeID: id, LUN: step.change.Attach[0].LUN})
 			}

@@ -17,8 +17,10 @@ type queue struct {
 	// waiters have not been answered and have not given up.
 	waiters []*waiter
 	// dismiss ends the worker; it is nil while there is none.
-	dismiss context.CancelFunc
-	awaited string
+	dismiss context.CancelCauseFunc
+	// departed is closed when that worker has ended.
+	departed chan struct{}
+	awaited  string
 }
 
 type waiter struct {
@@ -48,9 +50,9 @@ func (e *Engine) submit(ctx context.Context, server platform.Ref, request *diskR
 	if q.dismiss == nil {
 		// The worker outlives the caller that starts it, and ends with the last.
 		var workerCtx context.Context
-		workerCtx, q.dismiss = context.WithCancel(context.WithoutCancel(ctx))
-		q.awaited = queueTurn
-		go e.work(workerCtx, q, server)
+		workerCtx, q.dismiss = context.WithCancelCause(context.WithoutCancel(ctx))
+		q.awaited, q.departed = queueTurn, make(chan struct{})
+		go e.work(workerCtx, q, server, q.departed)
 	}
 	q.mu.Unlock()
 
@@ -62,22 +64,28 @@ func (e *Engine) submit(ctx context.Context, server platform.Ref, request *diskR
 		return &request.disk, nil
 	case <-ctx.Done():
 		q.mu.Lock()
-		defer q.mu.Unlock()
-		q.drop(func(w *waiter) bool { return w == me })
-		return nil, interrupted(ctx, q.awaited)
+		q.drop(func(w *waiter) bool { return w == me }, context.Cause(ctx))
+		awaited, departed, last := q.awaited, q.departed, q.dismiss == nil
+		q.mu.Unlock()
+		if last && request.DetachMode == DetachRestart {
+			// After a timeout the worker starts the server again, within Pace.Settle.
+			<-departed
+		}
+		return nil, interrupted(ctx, awaited)
 	}
 }
 
 // drop removes waiters, and dismisses the worker with the last. It needs q.mu.
-func (q *queue) drop(gone func(*waiter) bool) {
+func (q *queue) drop(gone func(*waiter) bool, cause error) {
 	q.waiters = slices.DeleteFunc(q.waiters, gone)
 	if len(q.waiters) == 0 && q.dismiss != nil {
-		q.dismiss()
+		q.dismiss(cause)
 		q.dismiss = nil
 	}
 }
 
-func (e *Engine) work(ctx context.Context, q *queue, server platform.Ref) {
+func (e *Engine) work(ctx context.Context, q *queue, server platform.Ref, departed chan<- struct{}) {
+	defer close(departed)
 	ctx = withOperations(ctx, q.operations)
 	ctx = context.WithValue(ctx, statusKey{}, q.report)
 	for ctx.Err() == nil {
@@ -133,5 +141,5 @@ func (s *queueSource) answer(request *diskRequest) {
 			close(w.answered)
 		}
 		return w.request == request
-	})
+	}, nil)
 }

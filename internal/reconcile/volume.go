@@ -89,6 +89,18 @@ func CheckVolumeChange(differences []platform.Difference) error {
 	return nil
 }
 
+// CheckHolders fails if a server that a change goes through would refuse it.
+func (e *Engine) CheckHolders(ctx context.Context, volume *platform.Volume, differences []platform.Difference) error {
+	if !slices.ContainsFunc(differences, func(d platform.Difference) bool { return d.ThroughHolder }) {
+		return nil
+	}
+	holders, err := e.Holders(ctx, volume)
+	for i := 0; i < len(holders) && err == nil; i++ {
+		err = e.CheckDetachable(holders[i], volume.Ref.ID)
+	}
+	return err
+}
+
 // UpdateVolume brings a volume to its spec. It returns the latest
 // observation, which after an error may be nil.
 func (e *Engine) UpdateVolume(ctx context.Context, ref platform.Ref, want platform.VolumeSpec) (*platform.Volume, error) {

@@ -122,5 +122,25 @@ func (e *Engine) releaseForDelete(ctx context.Context, volume *platform.Volume, 
 				Advise("The volume was not deleted. Detach it, then run again.")}, Attachment{}, wait)
 		}
 	}
+	if err := e.checkNoSnapshots(ctx, volume.Ref); err != nil {
+		return again, err
+	}
 	return again, e.detach(ctx, holders[0].Ref, diskRequest{Attachment: Attachment{VolumeID: id}, listed: true})
+}
+
+// checkNoSnapshots keeps a guest from losing a disk that then cannot be deleted.
+func (e *Engine) checkNoSnapshots(ctx context.Context, ref platform.Ref) error {
+	volume, err := e.driver.Volume(ctx, ref, platform.Thorough)
+	if err == nil && len(volume.Snapshots) > 0 {
+		return platform.Errorf(platform.Invalid, "it has snapshots: %q", volume.Snapshots).Advise("Delete them on the platform, then run again.")
+	}
+	return err
+}
+
+// CheckVolumeDeletable confirms the snapshots that a quick read has shown.
+func (e *Engine) CheckVolumeDeletable(ctx context.Context, volume *platform.Volume) error {
+	if len(volume.Snapshots) == 0 {
+		return nil
+	}
+	return e.until(ctx, func(ctx context.Context) (progress, error) { return finished, e.checkNoSnapshots(ctx, volume.Ref) })
 }

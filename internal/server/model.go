@@ -74,8 +74,19 @@ func (m model) spec(client *tfkit.Client, prior model) platform.ServerSpec {
 	return spec
 }
 
-// goal takes what is wanted from the configuration, where an argument that is
-// left out is null, and the defaults from the plan.
+// declaredIn is a plan without the values that it only reports. An update
+// must go by this: the configuration that it gets has not been through ignore_changes.
+func (m model) declaredIn(config model) model {
+	tfkit.Inherit(&m.CPUs, config.CPUs, config.CPUs)
+	tfkit.Inherit(&m.MemoryMiB, config.MemoryMiB, config.MemoryMiB)
+	tfkit.Inherit(&m.BootDiskGiB, config.BootDiskGiB, config.BootDiskGiB)
+	tfkit.Inherit(&m.Networks, config.Networks, config.Networks)
+	tfkit.Inherit(&m.PowerState, config.PowerState, config.PowerState)
+	return m
+}
+
+// goal takes what is wanted from config, where an argument that is left out is
+// null, and the defaults from the plan.
 func goal(client *tfkit.Client, config, plan, prior model) reconcile.ServerGoal {
 	return reconcile.ServerGoal{
 		Spec: config.spec(client, prior), Power: config.power(),

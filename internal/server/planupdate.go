@@ -86,13 +86,20 @@ func (p *planner) keepKnown() {
 		}
 	}
 	plan.planVolumes(prior, p.memory)
+	if p.memory.StaleList && prior.Status.ValueString() == string(platform.StatusReady) && tfkit.Same(*plan, prior, onlyRecorded...) &&
+		p.client != nil && p.client.CheckWritable() == nil {
+		// Left alone, the mark would let a later Delete take the volume from this server.
+		plan.Status = types.StringUnknown()
+		p.diags.AddWarning("A server's record of its volumes is out of date", fmt.Sprintf(
+			"On the platform, the %s still lists a volume that is no longer in `volumes`. The update changes only that record.", prior))
+	}
 }
 
 // creationChanges are changes of what only a new server takes. What an
 // imported one was made from is unknown, so the first value is only recorded.
 func (p *planner) creationChanges() []platform.Attribute {
 	var changed []platform.Attribute
-	if userDataChanged(p.config, p.prior) && (p.prior.declaresUserData() || !p.memory.Imported) {
+	if userDataChanged(p.config, p.prior) && (p.prior.declaresUserData() || !p.memory.UserDataUnknown) {
 		changed = append(changed, platform.AttrUserData, "user_data_base64", "user_data_wo_version")
 	}
 	if mayBeReaddressed(p.config.Networks, p.prior.Networks) {
@@ -158,6 +165,16 @@ func (p *planner) checkVolumes(action string, server *platform.Server) {
 	}
 	listed := p.config.volumes(p.client)
 	steer(listed, p.plan, p.prior, p.memory)
+	claimed := map[platform.LUN]string{}
+	for _, id := range p.config.volumeIDs() {
+		lun := tfkit.LUN(p.plan.place(id).LUN)
+		if other := claimed[lun]; other != "" && lun != platform.NoLUN {
+			tfkit.Fail(p.diags, action, platform.Errorf(platform.Invalid, "volumes %s and %s would both be on LUN %d", other, id, lun).
+				At(platform.AttrVolumes).Advise("Give each a `lun` of its own: a volume never moves by itself to make room."))
+			return
+		}
+		claimed[lun] = id
+	}
 	for i, want := range listed {
 		disk := server.Disk(want.VolumeID)
 		switch {

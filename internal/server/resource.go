@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/hashicorp/terraform-plugin-framework/resource"
 	"github.com/hashicorp/terraform-plugin-framework/types"
@@ -88,6 +89,7 @@ func (r *Resource) refresh(ctx context.Context, m *model, memory *tfkit.Memory, 
 	m.refresh(r.Client, server, differences)
 	memory.Saw(server.Ref)
 	memory.Restarting = server.Marks.Restarting && server.Power.Off()
+	memory.StaleList = slices.ContainsFunc(server.Marks.Listed, func(id string) bool { return !(platform.Marks{Listed: m.volumeIDs()}).Lists(id) })
 	return nil
 }
 
@@ -97,7 +99,7 @@ func (r *Resource) Update(ctx context.Context, req resource.UpdateRequest, resp 
 	m, config := tfkit.Load[model](ctx, objectType, req.Plan.Raw), tfkit.Load[model](ctx, objectType, req.Config.Raw)
 	prior, memory := tfkit.Load[model](ctx, objectType, req.State.Raw), tfkit.Recall(ctx, req.Private, diags)
 	if !tfkit.Same(m, prior, onlyRecorded...) {
-		wanted := goal(r.Client, config, m, prior)
+		wanted := goal(r.Client, m.declaredIn(config), m, prior)
 		steer(wanted.Volumes, m, prior, memory)
 		if m.power() != prior.power() {
 			wanted.Power = m.power()
@@ -109,7 +111,10 @@ func (r *Resource) Update(ctx context.Context, req resource.UpdateRequest, resp 
 			// The state shows how far it got.
 			readCtx, end := tfkit.BeginRead(ctx, prior.Timeouts, diags)
 			defer end()
-			if prior.Volumes = prior.withNewcomers(m); server != nil && r.refresh(readCtx, &prior, &memory, server) == nil {
+			if server == nil {
+				return
+			}
+			if prior.Volumes = prior.withNewcomers(m, server.Marks); r.refresh(readCtx, &prior, &memory, server) == nil {
 				memory.Save(ctx, resp.Private, diags)
 				tfkit.Store(ctx, prior, &resp.State.Raw, diags)
 			}
@@ -117,7 +122,7 @@ func (r *Resource) Update(ctx context.Context, req resource.UpdateRequest, resp 
 		}
 		m.resolve(r.Client, server)
 		memory.Saw(server.Ref)
-		memory.Homes, memory.Restarting = m.homes(), false
+		memory.Homes, memory.Restarting, memory.StaleList = m.homes(), false, false
 	}
 	memory.Protected = m.DeletionProtection.ValueBool()
 	memory.Save(ctx, resp.Private, diags)
@@ -151,7 +156,7 @@ func (r *Resource) ImportState(ctx context.Context, req resource.ImportStateRequ
 		return
 	}
 	m.describe(r.Client, server)
-	memory := tfkit.Memory{Homes: m.homes(), Imported: server.MayHaveUserData || server.Marks.Fingerprint == ""}
+	memory := tfkit.Memory{Homes: m.homes(), Imported: true, UserDataUnknown: server.MayHaveUserData || server.Marks.Fingerprint == ""}
 	memory.Saw(server.Ref)
 	memory.Save(ctx, resp.Private, diags)
 	tfkit.Store(ctx, m, &resp.State.Raw, diags)

@@ -145,10 +145,10 @@ func steer(listed []reconcile.Attachment, plan, prior model, memory tfkit.Memory
 
 // withNewcomers adds the planned entries that prior lacks, for the state after
 // a failed update: those that did get attached must not be forgotten.
-func (m model) withNewcomers(plan model) types.List {
+func (m model) withNewcomers(plan model, marks platform.Marks) types.List {
 	entries, known := m.entries(), m.volumeIDs()
 	for _, entry := range plan.entries() {
-		if !slices.Contains(known, entry.VolumeID.ValueString()) {
+		if id := entry.VolumeID.ValueString(); marks.Lists(id) && !slices.Contains(known, id) {
 			entries = append(entries, entry)
 		}
 	}

@@ -26,9 +26,13 @@ type Memory struct {
 	SizeBytes int64 `json:"size_bytes,omitempty"`
 	// Restarting means that a killed run left the server stopped.
 	Restarting bool `json:"restarting,omitempty"`
-	// Imported means that the platform cannot tell what the server's first boot
-	// was given, so the first such values in the configuration are only recorded.
+	// StaleList means that the server's marks list a volume that its state does not.
+	StaleList bool `json:"stale_list,omitempty"`
+	// Imported means that the platform cannot tell what the object's creation was
+	// given, so the first such values in the configuration are only recorded.
 	Imported bool `json:"imported,omitempty"`
+	// UserDataUnknown is unset for an imported server that is known to have none.
+	UserDataUnknown bool `json:"user_data_unknown,omitempty"`
 }
 
 const memoryKey = "berth"

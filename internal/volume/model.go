@@ -44,6 +44,15 @@ func (m model) spec(client *tfkit.Client, prior model) platform.VolumeSpec {
 	}
 }
 
+// baseline is what an update counts as changed from. The platform's object of
+// an imported volume holds no wishes yet, so the first ones are no change.
+func (m model) baseline(memory tfkit.Memory) model {
+	if memory.Imported {
+		m.Record = tfkit.Record{}
+	}
+	return m
+}
+
 func (m model) source() platform.Source {
 	for kind, value := range m.Source.Attributes() {
 		if text, ok := value.(types.String); ok && tfkit.IsSet(text) {

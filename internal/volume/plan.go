@@ -58,14 +58,14 @@ func (r *Resource) planUpdate(ctx context.Context, diags *diag.Diagnostics, plan
 	switch want, real := plan.SizeGiB.ValueInt64(), prior.SizeBytes.ValueInt64(); {
 	case plan.SizeGiB.IsUnknown() || want*platform.GiB > real:
 		plan.SizeBytes = types.Int64Unknown()
-	case want < prior.SizeGiB.ValueInt64():
+	case want < prior.SizeGiB.ValueInt64() && !memory.Imported:
 		tfkit.Fail(diags, action, platform.Errorf(platform.Invalid, "a volume cannot shrink from %d GiB to %d", prior.SizeGiB.ValueInt64(), want).
 			At(platform.AttrSize).Advise("Put the size back. To get a smaller volume, make a second one and copy the data; "+
 			"to lose the data on purpose, destroy this one first."))
 		return
-	case !config.SizeGiB.IsNull() && real > memory.SizeBytes && real >= (want+1)*platform.GiB:
+	case !config.SizeGiB.IsNull() && (real > memory.SizeBytes || memory.Imported) && real >= (want+1)*platform.GiB:
 		diags.AddAttributeWarning(tfkit.Path(platform.AttrSize), "A volume is larger than configured", fmt.Sprintf(
-			"The %s was grown outside Terraform to %d GiB, and `size_gib` is %d. It is left as it is; raise `size_gib` to match.", prior, real/platform.GiB, want))
+			"The %s has %d GiB, which Berth did not give it, and `size_gib` is %d. It is left as it is; raise `size_gib` to match.", prior, real/platform.GiB, want))
 	}
 	if tfkit.Same(*plan, prior, onlyRecorded...) {
 		return
@@ -76,9 +76,12 @@ func (r *Resource) planUpdate(ctx context.Context, diags *diag.Diagnostics, plan
 	if r.Client == nil || tfkit.Fail(diags, action, r.Client.CheckWritable()) {
 		return
 	}
-	_, differences, err := r.Client.ReadVolume(ctx, memory.Ref(prior.ID.ValueString()), config.spec(r.Client, prior))
+	volume, differences, err := r.Client.ReadVolume(ctx, memory.Ref(prior.ID.ValueString()), config.spec(r.Client, prior.baseline(memory)))
 	if err == nil {
 		err = reconcile.CheckVolumeChange(differences)
+	}
+	if err == nil {
+		err = r.Client.CheckHolders(ctx, volume, differences)
 	}
 	tfkit.Fail(diags, action, err)
 }
@@ -94,6 +97,9 @@ func (r *Resource) planDelete(ctx context.Context, diags *diag.Diagnostics, m mo
 	}
 	var holders []*platform.Server
 	volume, _, err := r.Client.ReadVolume(ctx, memory.Ref(id), platform.VolumeSpec{})
+	if err == nil && tfkit.Fail(diags, action, r.Client.CheckVolumeDeletable(ctx, volume)) {
+		return
+	}
 	if err == nil {
 		holders, err = r.Client.Holders(ctx, volume)
 	}

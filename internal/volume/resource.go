@@ -80,7 +80,7 @@ func (r *Resource) Update(ctx context.Context, req resource.UpdateRequest, resp 
 	ref := memory.Ref(m.ID.ValueString())
 	if !tfkit.Same(m, prior, onlyRecorded...) {
 		writeCtx, end := tfkit.BeginWrite(ctx, m.Timeouts.Update, diags)
-		volume, err := r.Client.UpdateVolume(writeCtx, ref, m.spec(r.Client, prior))
+		volume, err := r.Client.UpdateVolume(writeCtx, ref, m.spec(r.Client, prior.baseline(memory)))
 		end()
 		if tfkit.Fail(diags, "update "+m.String(), err) {
 			// The state shows how far it got.
@@ -97,7 +97,7 @@ func (r *Resource) Update(ctx context.Context, req resource.UpdateRequest, resp 
 			memory.SizeBytes = m.SizeGiB.ValueInt64() * platform.GiB
 		}
 	}
-	memory.Protected = m.DeletionProtection.ValueBool()
+	memory.Protected, memory.Imported = m.DeletionProtection.ValueBool(), false
 	memory.Save(ctx, resp.Private, diags)
 	tfkit.Store(ctx, m, &resp.State.Raw, diags)
 }
@@ -130,7 +130,7 @@ func (r *Resource) ImportState(ctx context.Context, req resource.ImportStateRequ
 	}
 	m.describe(r.Client, volume)
 	m.DevicePath = tfkit.Text(r.Client.DevicePath(ctx, volume))
-	memory := tfkit.Memory{SizeBytes: volume.SizeBytes}
+	memory := tfkit.Memory{SizeBytes: volume.SizeBytes, Imported: true}
 	memory.Saw(volume.Ref)
 	memory.Save(ctx, resp.Private, diags)
 	tfkit.Store(ctx, m, &resp.State.Raw, diags)

@@ -28,6 +28,8 @@ type diskCatalog struct {
 	indexed memo[diskIndex, struct{}]
 	// searches holds, by disk id, the answers of a search that was cut short.
 	searches sync.Map
+	// naming is held from the look for a name until a disk has taken it.
+	naming mutex
 	// recent holds, by disk id, the metadata that this run has last read.
 	recent sync.Map
 
@@ -151,6 +153,10 @@ func (c *diskCatalog) retrieveMany(ctx context.Context, ids []string) (map[strin
 					id: result.Id.Id, name: result.Name, path: result.DiskPath, datastore: datastore.ref,
 					capacityMiB: result.CapacityInMB, metadata: toEntries(result.Metadata),
 				}}
+				for _, snapshot := range result.SnapshotInfo {
+					disk := found[result.Id.Id].value
+					disk.snapshots = append(disk.snapshots, snapshot.Description)
+				}
 			}
 		}
 		return nil

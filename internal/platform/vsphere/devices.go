@@ -197,7 +197,7 @@ func bootDisk(config *types.VirtualMachineConfigInfo) *types.VirtualDisk {
 	// sorts of controller comes first is anyone's guess.
 	onBusZero := filter(disks, func(d *types.VirtualDisk) bool {
 		address, _ := devices.address(d)
-		return strings.Contains(address, "0:") && d.VDiskId == nil
+		return strings.Contains(address, "0:")
 	})
 	if len(onBusZero) == 0 || slices.ContainsFunc(onBusZero, func(d *types.VirtualDisk) bool { return d.ControllerKey != onBusZero[0].ControllerKey }) {
 		return nil

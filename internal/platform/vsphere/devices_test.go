@@ -67,7 +67,7 @@ func TestBootDiskChoice(t *testing.T) {
 		"stale boot order":         {deviceList{disk(1, scsi0, 0, "a")}, 9, 1},
 		"named after the machine":  {deviceList{disk(1, scsi0, 0, "a"), disk(2, scsi0, 3, "db")}, 0, 2},
 		"lowest unit":              {deviceList{disk(1, scsi0, 4, "a"), disk(2, scsi0, 2, "b")}, 0, 2},
-		"not a volume":             {deviceList{disk(1, scsi0, 0, "volume"), disk(2, scsi0, 1, "b")}, 0, 2},
+		"none behind a volume":     {deviceList{disk(1, scsi0, 0, "volume"), disk(2, scsi0, 1, "b")}, 0, 0},
 		"on SATA":                  {deviceList{disk(1, scsi1, 0, "a"), disk(2, sata0, 0, "b")}, 0, 2},
 		"two sorts of controller":  {deviceList{disk(1, scsi0, 0, "a"), disk(2, sata0, 0, "b")}, 0, 0},
 		"nothing on the first bus": {deviceList{disk(1, scsi1, 0, "a")}, 0, 0},

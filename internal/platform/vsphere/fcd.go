@@ -18,6 +18,7 @@ type firstClassDisk struct {
 	datastore      moRef
 	capacityMiB    int64
 	metadata       entries
+	snapshots      []string
 	// exact is false for a reading from the catalog, which lacks the fields below.
 	exact         bool
 	kept          bool
@@ -89,14 +90,29 @@ func (d *Driver) Volume(ctx context.Context, ref platform.Ref, depth platform.De
 	switch {
 	case err != nil || depth == platform.Locate:
 	case depth == platform.Skim && listed.disk != nil:
-		disk.metadata = listed.disk.metadata
+		disk.metadata, disk.snapshots = listed.disk.metadata, listed.disk.snapshots
 	default:
 		disk.metadata, err = d.disks.metadata(ctx, disk)
+	}
+	if err == nil && depth == platform.Thorough {
+		var snapshots []types.VStorageObjectSnapshotInfoVStorageObjectSnapshot
+		snapshots, err = d.diskSnapshots(ctx, &disk)
+		for _, snapshot := range snapshots {
+			disk.snapshots = append(disk.snapshots, snapshot.Description)
+		}
 	}
 	if err != nil {
 		return nil, err
 	}
 	return d.volume(ctx, disk)
+}
+
+func (d *Driver) diskSnapshots(ctx context.Context, disk *firstClassDisk) ([]types.VStorageObjectSnapshotInfoVStorageObjectSnapshot, error) {
+	reply, err := methods.RetrieveSnapshotInfo(ctx, d.session.vim, &types.RetrieveSnapshotInfo{This: d.session.diskManager(), Id: types.ID{Id: disk.id}, Datastore: disk.datastore})
+	if err != nil {
+		return nil, err
+	}
+	return reply.Returnval.Snapshots, nil
 }
 
 // normalDiskID takes the id in any letter case.
@@ -127,7 +143,7 @@ func (d *Driver) volume(ctx context.Context, disk firstClassDisk) (_ *platform.V
 	}
 	return &platform.Volume{
 		Ref:  platform.Ref{ID: disk.id, Scope: scope, Hint: disk.datastore.Value, Token: marks.Token},
-		Name: disk.name, Status: platform.StatusReady, SizeBytes: disk.capacityMiB * mib, Path: disk.path,
+		Name: disk.name, Status: platform.StatusReady, SizeBytes: disk.capacityMiB * mib, Path: disk.path, Snapshots: disk.snapshots,
 		Labels: disk.metadata.labels(), Description: disk.metadata.get(keyDescription), Marks: marks,
 		Native: &disk,
 	}, err
@@ -148,8 +164,12 @@ func (d *Driver) retrieveDisk(ctx context.Context, id string, datastore moRef) (
 		return firstClassDisk{}, err
 	}
 	reply, err := methods.RetrieveVStorageObject(ctx, d.session.vim, &types.RetrieveVStorageObject{This: manager, Id: types.ID{Id: id}, Datastore: datastore})
-	if isFault(err, &types.NotFound{}, &types.ManagedObjectNotFound{}) {
+	if isFault(err, &types.NotFound{}) {
 		return firstClassDisk{}, diskNotFound(id)
+	}
+	if isFault(err, &types.ManagedObjectNotFound{}) {
+		// An unmounted datastore leaves the inventory with all its disks still on it.
+		return firstClassDisk{}, platform.Errorf(platform.Unreachable, "that datastore is no longer in vCenter").Advise("Mount it again.")
 	}
 	if err != nil {
 		return firstClassDisk{}, err

@@ -154,12 +154,12 @@ func (d *Driver) PreviewVolume(ctx context.Context, spec platform.VolumeSpec) (p
 }
 
 func (d *Driver) checkSnapshot(ctx context.Context, o origin) error {
-	reply, err := methods.RetrieveSnapshotInfo(ctx, d.session.vim, &types.RetrieveSnapshotInfo{This: d.session.diskManager(), Id: types.ID{Id: o.parent.id}, Datastore: o.parent.datastore})
+	snapshots, err := d.diskSnapshots(ctx, o.parent)
 	if err != nil {
 		return err
 	}
 	var known []string
-	for _, snapshot := range reply.Returnval.Snapshots {
+	for _, snapshot := range snapshots {
 		if snapshot.Id != nil && platform.SameID(snapshot.Id.Id, o.snapshot) {
 			return nil
 		} else if snapshot.Id != nil {

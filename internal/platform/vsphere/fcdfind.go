@@ -16,6 +16,15 @@ import (
 // FindVolume implements platform.Driver. vSphere allows two disks of one name,
 // and its catalog can lag, so this look is all that prevents a duplicate.
 func (d *Driver) FindVolume(ctx context.Context, spec platform.VolumeSpec) (*platform.Volume, error) {
+	found, err := d.volumesInPlace(ctx, spec)
+	if err != nil || len(found) == 0 {
+		return nil, err
+	}
+	// Among several, only one of Berth's could be the caller's own.
+	return found[max(slices.IndexFunc(found, func(v *platform.Volume) bool { return v.Marks.Fingerprint != "" }), 0)], nil
+}
+
+func (d *Driver) volumesInPlace(ctx context.Context, spec platform.VolumeSpec) ([]*platform.Volume, error) {
 	o, err := d.origin(ctx, spec)
 	if err != nil {
 		return nil, err
@@ -25,12 +34,7 @@ func (d *Driver) FindVolume(ctx context.Context, spec platform.VolumeSpec) (*pla
 			return nil, err
 		}
 	}
-	found, err := d.volumesNamed(ctx, spec.Name, func(datastore moRef) bool { return holds(o.storage, datastore) })
-	if err != nil || len(found) == 0 {
-		return nil, err
-	}
-	// Among several, only one of Berth's could be the caller's own.
-	return found[max(slices.IndexFunc(found, func(v *platform.Volume) bool { return v.Marks.Fingerprint != "" }), 0)], nil
+	return d.volumesNamed(ctx, spec.Name, func(datastore moRef) bool { return holds(o.storage, datastore) })
 }
 
 // indexDisks learns the name of every disk on a datastore, once in a run and

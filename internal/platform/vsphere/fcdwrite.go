@@ -1,6 +1,7 @@
 package vsphere
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -110,8 +111,11 @@ func (d *Driver) CorrectVolume(ctx context.Context, correction platform.VolumeCo
 	case platform.AttrSize:
 		return d.growVolume(ctx, correction)
 	case platform.AttrName:
-		return d.renameVolume(ctx, disk, want.Name)
+		return d.withName(ctx, disk, want, func() error { return d.renameVolume(ctx, disk, want.Name) })
 	case AttrDatastore:
+		if err := d.withName(ctx, disk, want, func() error { return nil }); err != nil {
+			return err
+		}
 		return d.moveVolume(ctx, correction)
 	case AttrStoragePolicy:
 		return d.correctVolumePolicy(ctx, correction)
@@ -157,6 +161,27 @@ func (d *Driver) keepAfterDeleteVM(ctx context.Context, disk *firstClassDisk) er
 		return nil
 	}
 	return err
+}
+
+// withName runs claim unless another disk has the wanted name in the wanted
+// place, which vSphere itself would allow.
+func (d *Driver) withName(ctx context.Context, disk *firstClassDisk, want platform.VolumeSpec, claim func() error) error {
+	if err := d.disks.naming.lock(ctx); err != nil {
+		return err
+	}
+	defer d.disks.naming.unlock()
+	place := platform.VolumeSpec{Name: want.Name, Options: VolumeOptions{Datastore: cmp.Or(volumeOptions(want).Datastore, disk.datastore.Value)}}
+	found, err := d.volumesInPlace(ctx, place)
+	if err != nil {
+		return err
+	}
+	for _, other := range found {
+		if other.Ref.ID != disk.id && other.Name == want.Name {
+			return platform.Errorf(platform.Invalid, "%q already exists there, with the id %s", want.Name, other.Ref.ID).At(platform.AttrName).
+				Advise("Choose another name. If this run renames or deletes that volume, apply again.")
+		}
+	}
+	return claim()
 }
 
 // renameVolume first saves the marks that a temporary name carries.

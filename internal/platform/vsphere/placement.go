@@ -274,7 +274,8 @@ func (c *comparison) relocate(ctx context.Context, s site) error {
 		s.pool = cmp.Or(s.pool, vm.inventory.rootPool(s.compute))
 	}
 	if s.pool != nil {
-		spec.Pool = &s.pool.ref
+		// Without DRS, a running machine changes pool only if its host is named.
+		spec.Pool, spec.Host = &s.pool.ref, cmp.Or(spec.Host, vm.Runtime.Host)
 	}
 	return runTask(ctx, c.driver, methods.RelocateVM_Task, &types.RelocateVM_Task{This: vm.Self, Spec: spec})
 }
