@@ -6,6 +6,10 @@ import (
 	"context"
 	"flag"
 	"log"
+	"os"
+	runtimedebug "runtime/debug"
+	"slices"
+	"strings"
 	"time"
 
 	framework "github.com/hashicorp/terraform-plugin-framework/provider"
@@ -23,6 +27,7 @@ const logoutTime = 1500 * time.Millisecond
 func main() {
 	debug := flag.Bool("debug", false, "run on its own for a debugger, and print how to attach the CLI")
 	flag.Parse()
+	tune()
 
 	berth := provider.New(provider.Settings{Version: version})
 	err := providerserver.Serve(context.Background(), func() framework.Provider { return berth }, providerserver.ServeOpts{
@@ -36,5 +41,23 @@ func main() {
 	cancel()
 	if err != nil {
 		log.Fatal(err)
+	}
+}
+
+const (
+	gcPercent   = 400
+	memoryLimit = 160 << 20
+)
+
+// tune cuts the two costs that outweigh the provider's own work in a large plan.
+// The framework logs every attribute for the CLI to throw away, and makes much
+// short-lived garbage. Settings of the user's win.
+func tune() {
+	if !slices.ContainsFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "TF_LOG") && !strings.HasSuffix(v, "=") }) {
+		_ = os.Setenv("TF_LOG_SDK", "error")
+	}
+	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
+		runtimedebug.SetGCPercent(gcPercent)
+		runtimedebug.SetMemoryLimit(memoryLimit)
 	}
 }

@@ -3,6 +3,7 @@ package vsphere
 import (
 	"context"
 	"sync"
+	"time"
 
 	"github.com/berth/terraform-provider-berth/internal/platform"
 )
@@ -57,6 +58,9 @@ func (m *memo[K, V]) forget(key K) { m.entries.Delete(key) }
 // batchLimit keeps one answer to a moderate size.
 const batchLimit = 100
 
+// longestRest keeps one slow answer from delaying the next call as well.
+const longestRest = 50 * time.Millisecond
+
 // outcome is one key's share of a batch.
 type outcome[V any] struct {
 	value V
@@ -71,6 +75,10 @@ type batcher[K comparable, V any] struct {
 	session *session
 	// send may leave a key out, which gives its caller the zero value.
 	send func(ctx context.Context, keys []K) (map[K]outcome[V], error)
+
+	// patient makes it rest for a round trip after each call, for a stream of
+	// callers in which fewer requests are worth more than a quick answer.
+	patient bool
 
 	mu      sync.Mutex
 	waiting []*batch[K, V]
@@ -129,7 +137,14 @@ func (b *batcher[K, V]) drain(ctx context.Context) {
 		for key := range next.keys {
 			keys = append(keys, key)
 		}
+		began := time.Now()
 		next.outcomes, next.err = b.send(ctx, keys)
 		close(next.answered)
+		if b.patient && len(keys) < batchLimit {
+			select {
+			case <-time.After(min(time.Since(began), longestRest)):
+			case <-ctx.Done():
+			}
+		}
 	}
 }

@@ -36,7 +36,8 @@ type Driver struct {
 	vms         *batcher[moRef, *virtualMachine]
 	disks       *diskCatalog
 	// vmRefs maps instance UUIDs to where this run last saw them.
-	vmRefs sync.Map
+	vmRefs       sync.Map
+	uuidSearches memo[string, []moRef]
 	// missing holds the optional methods that this vCenter lacks or denies.
 	missing sync.Map
 }

@@ -48,5 +48,9 @@ func (d *Driver) DeleteServer(ctx context.Context, server *platform.Server) erro
 			return platform.Errorf(platform.WrongState, "%s is still attached", disk)
 		}
 	}
-	return runTask(ctx, d, methods.Destroy_Task, &types.Destroy_Task{This: vmOf(server).Self})
+	err := runTask(ctx, d, methods.Destroy_Task, &types.Destroy_Task{This: vmOf(server).Self})
+	if err == nil {
+		d.vmRefs.Store(server.Ref.ID, destroyed)
+	}
+	return err
 }

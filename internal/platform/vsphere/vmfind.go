@@ -15,6 +15,13 @@ import (
 	"github.com/berth/terraform-provider-berth/internal/platform"
 )
 
+// destroyed stands in vmRefs for a machine that this run has destroyed, which is proof enough.
+const destroyed = "(destroyed)"
+
+func vmNotFound(id string) error {
+	return platform.Errorf(platform.NotFound, "no virtual machine has the instance UUID %s", id).Advise("Check the id of the server.")
+}
+
 // Server implements platform.Driver. It tries the hint first: that read can be
 // merged with others, and it tells a denied machine from a deleted one, which
 // a search does not.
@@ -22,6 +29,9 @@ func (d *Driver) Server(ctx context.Context, ref platform.Ref) (*platform.Server
 	hint := ref.Hint
 	if known, ok := d.vmRefs.Load(strings.ToLower(ref.ID)); ok {
 		hint, _ = known.(string)
+	}
+	if hint == destroyed {
+		return nil, vmNotFound(ref.ID)
 	}
 	if hint != "" {
 		vm, err := d.vms.get(ctx, moRef{Type: kindVM, Value: hint})
@@ -32,13 +42,18 @@ func (d *Driver) Server(ctx context.Context, ref platform.Ref) (*platform.Server
 			return d.server(ctx, vm)
 		}
 	}
-	vms, err := d.vmsByUUID(ctx, ref.ID, true)
+	// The attachments of one server all ask at once, and share the answer.
+	refs, err := d.uuidSearches.get(ctx, ref.ID, func() ([]moRef, error) { return d.searchUUID(ctx, ref.ID, true) })
+	d.uuidSearches.forget(ref.ID)
+	if err != nil {
+		return nil, err
+	}
+	vms, err := d.readAll(ctx, refs)
 	switch {
 	case err != nil:
 		return nil, err
 	case len(vms) == 0:
-		return nil, platform.Errorf(platform.NotFound, "no virtual machine has the instance UUID %s", ref.ID).
-			Advise("Check the id of the server.")
+		return nil, vmNotFound(ref.ID)
 	case len(vms) > 1:
 		return nil, ambiguousVM("the instance UUID "+ref.ID, vms)
 	}
@@ -46,6 +61,14 @@ func (d *Driver) Server(ctx context.Context, ref platform.Ref) (*platform.Server
 }
 
 func (d *Driver) vmsByUUID(ctx context.Context, id string, instance bool) ([]*virtualMachine, error) {
+	refs, err := d.searchUUID(ctx, id, instance)
+	if err != nil {
+		return nil, err
+	}
+	return d.readAll(ctx, refs)
+}
+
+func (d *Driver) searchUUID(ctx context.Context, id string, instance bool) ([]moRef, error) {
 	content, err := d.session.content(ctx)
 	if err != nil {
 		return nil, err
@@ -56,7 +79,7 @@ func (d *Driver) vmsByUUID(ctx context.Context, id string, instance bool) ([]*vi
 	if err != nil {
 		return nil, err
 	}
-	return d.readAll(ctx, found.Returnval)
+	return found.Returnval, nil
 }
 
 // readAll leaves out machines that are gone.
