@@ -3,6 +3,7 @@ package acceptance
 import (
 	"context"
 	"maps"
+	"reflect"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -85,7 +86,7 @@ func (s *scene) must(err error) {
 // wantEqual takes empty and nil collections as equal.
 func wantEqual[T any](s *scene, what string, got, want T) {
 	s.t.Helper()
-	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
+	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty(), cmp.Exporter(func(reflect.Type) bool { return true })); diff != "" {
 		s.t.Errorf("%s (-want +got):\n%s", what, diff)
 	}
 }

@@ -202,5 +202,9 @@ func bootDisk(config *types.VirtualMachineConfigInfo) *types.VirtualDisk {
 	if len(onBusZero) == 0 || slices.ContainsFunc(onBusZero, func(d *types.VirtualDisk) bool { return d.ControllerKey != onBusZero[0].ControllerKey }) {
 		return nil
 	}
-	return slices.MinFunc(onBusZero, func(a, b *types.VirtualDisk) int { return cmp.Compare(*a.UnitNumber, *b.UnitNumber) })
+	lowest := slices.MinFunc(onBusZero, func(a, b *types.VirtualDisk) int { return cmp.Compare(*a.UnitNumber, *b.UnitNumber) })
+	if lowest.VDiskId != nil {
+		return nil
+	}
+	return lowest
 }
