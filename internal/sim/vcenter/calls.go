@@ -74,7 +74,7 @@ func startsTask(method string) bool {
 
 func isWrite(method string) bool {
 	if startsTask(method) {
-		return !strings.HasPrefix(method, "SearchDatastore")
+		return !strings.HasPrefix(method, "SearchDatastore") && method != queryDiskInfo
 	}
 	return slices.Contains(writesWithoutTask, method)
 }

@@ -30,7 +30,34 @@ func (w *world) catalogue(disk *firstClassDisk) {
 	for _, s := range disk.snapshots {
 		record.SnapshotInfo = append(record.SnapshotInfo, vslmtypes.VslmVsoVStorageObjectSnapshotResult{SnapshotId: s.Id, Description: s.Description})
 	}
-	w.catalog[disk.id] = append(w.catalog[disk.id], catalogEntry{time.Now().Add(w.options.CatalogLag), disk.file.datastore.Self, record})
+	entry := catalogEntry{time.Now().Add(w.options.CatalogLag), disk.file.datastore.Self, record}
+	w.catalog[disk.id] = append(w.catalog[disk.id], entry)
+	for field, valuesOf := range queryFields {
+		for _, value := range valuesOf(entry) {
+			key := catalogValue{field, value}
+			if w.everListed[key] == nil {
+				w.everListed[key] = map[string]bool{}
+			}
+			w.everListed[key][disk.id] = true
+		}
+	}
+}
+
+type catalogValue struct {
+	field queryField
+	value string
+}
+
+// searchCandidates narrows a search to the disks that may satisfy its rarest "equals" term.
+func (w *world) searchCandidates(query []vslmtypes.VslmVsoVStorageObjectQuerySpec) []string {
+	ids, count := maps.Keys(w.catalog), len(w.catalog)
+	for _, term := range query {
+		listed := w.everListed[catalogValue{queryField(term.QueryField), term.QueryValue[0]}]
+		if term.QueryOperator == "equals" && len(listed) < count {
+			ids, count = maps.Keys(listed), len(listed)
+		}
+	}
+	return slices.Sorted(ids)
 }
 
 func (w *world) forget(disk *firstClassDisk) {
@@ -121,7 +148,7 @@ func (w *world) globalSearch(_ *request, req *vslmtypes.VslmListVStorageObjectFo
 		limit = min(limit, w.pageSize)
 	}
 	result := &vslmtypes.VslmVsoVStorageObjectQueryResult{AllRecordsReturned: true}
-	for _, id := range slices.Sorted(maps.Keys(w.catalog)) {
+	for _, id := range w.searchCandidates(req.Query) {
 		entry := w.catalogued(id)
 		if entry.record == nil || !entry.satisfies(req.Query) {
 			continue

@@ -187,7 +187,8 @@ func (d *draft) copyDisk(disk *types.VirtualDisk, spec types.VirtualMachineClone
 func (w *world) register(d *draft, at placement) {
 	vm := d.vm
 	w.place(at.folder, vm, w.newRef("VirtualMachine", "vm-"), d.config.Name)
-	w.machines = append(w.machines, vm)
+	w.machines, vm.rank = append(w.machines, vm), w.serial
+	vm.EnvironmentBrowser = w.addEnvironmentBrowser(vm.Self, vm)
 	at.host.Vm = append(at.host.Vm, vm.Self)
 	at.datastore.directories[vm.directory] = true
 	if at.pool != nil && !d.config.Template {

@@ -74,10 +74,10 @@ func (s *Sim) DisconnectDatastore(name string) (reconnect func(), _ error) {
 func (s *Sim) KeepBusy(vm string) (release func(), _ error) {
 	return s.imposeOnVM(vm, func(w *world, m *machine) func() {
 		t := w.newTask(m, "RelocateVM_Task", "VirtualMachine.relocate", adminUser)
-		beginTask(t)
+		w.beginTask(t)
 		m.busy = t
 		return func() {
-			endTask(t, nil, nil)
+			w.endTask(t, nil, nil)
 			if m.busy == t {
 				m.busy = nil
 			}

@@ -123,7 +123,8 @@ func (w *world) makeDisk(r *request, ds *datastore, o diskOrder) (types.AnyType,
 	if f = cmp.Or(f, ds.hasRoom(reservedKiB(file.provisioning, o.capacityKiB))); f != nil {
 		return nil, f
 	}
-	file.policy, file.content, ds.files[file.name] = chosen, o.content, file
+	file.policy, file.content = chosen, o.content
+	file.store()
 	disk := w.promote(file, o.name, o.metadata)
 	disk.keep = o.keep
 	w.record(r, Event{Kind: DiskCreated, Disk: disk.name})

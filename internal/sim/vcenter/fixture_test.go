@@ -32,7 +32,7 @@ const (
 
 // fixture is a stand-in, a plain govmomi client of it, and its administrator.
 type fixture struct {
-	*testing.T
+	testing.TB
 	ctx    context.Context
 	sim    *vcenter.Sim
 	client *vim25.Client
@@ -46,9 +46,9 @@ func start(t *testing.T, o vcenter.Options) *fixture {
 	return connect(t, vcenter.StartForTest(t, o))
 }
 
-func connect(t *testing.T, sim *vcenter.Sim) *fixture {
+func connect(t testing.TB, sim *vcenter.Sim) *fixture {
 	t.Helper()
-	f := &fixture{T: t, ctx: t.Context(), sim: sim}
+	f := &fixture{TB: t, ctx: t.Context(), sim: sim}
 	transport := soap.NewClient(&url.URL{Scheme: "https", Host: sim.Address, Path: vim25.Path}, false)
 	f.ok(transport.SetRootCAs(sim.CAFile))
 	f.client = must(vim25.NewClient(f.ctx, transport))

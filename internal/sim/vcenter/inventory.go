@@ -132,6 +132,7 @@ func (s *Sim) AddCluster(ctx context.Context, c Cluster) error {
 	return s.build(ctx, c.Datacenter, func(w *world, dc *mo.Datacenter) error {
 		cluster := &mo.ClusterComputeResource{}
 		w.place(w.folderAt(dc.HostFolder, c.Folder), cluster, w.newRef("ClusterComputeResource", "domain-c"), escapeName(c.Name))
+		cluster.EnvironmentBrowser = new(w.addEnvironmentBrowser(cluster.Self, nil))
 		pool := &mo.ResourcePool{Owner: cluster.Self}
 		cluster.ResourcePool = new(w.place(cluster, pool, w.newRef("ResourcePool", "resgroup-"), "Resources"))
 		for i := range max(c.Hosts, 1) {
@@ -149,7 +150,7 @@ func (s *Sim) AddCluster(ctx context.Context, c Cluster) error {
 // AddDatastore adds a datastore. Its name may repeat another's.
 func (s *Sim) AddDatastore(ctx context.Context, d Datastore) error {
 	return s.build(ctx, d.Datacenter, func(w *world, dc *mo.Datacenter) error {
-		ds := &datastore{files: map[string]*diskFile{}, directories: map[string]bool{}, strictSharing: d.VMFS}
+		ds := &datastore{files: map[string]*diskFile{}, filesBelow: map[string]int{}, directories: map[string]bool{}, strictSharing: d.VMFS}
 		if d.Host != "" {
 			var err error
 			if ds.localTo, err = named(w.hostsIn(dc), "host", d.Host); err != nil {

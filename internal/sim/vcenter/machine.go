@@ -9,6 +9,9 @@ import (
 	"github.com/vmware/govmomi/vim25/types"
 )
 
+// unlisted is the rank of a VM that is not in the inventory.
+const unlisted = 0
+
 // machine is a VM or a template.
 type machine struct {
 	mo.VirtualMachine
@@ -16,6 +19,9 @@ type machine struct {
 	host       *mo.HostSystem
 	home       *datastore
 	directory  string
+	// rank orders the VMs of the inventory by age.
+	rank    int
+	indexed []trait
 
 	hasTools, toolsRunning bool
 	// powerCycle tells a delayed guest transition that the power has changed since it began.
@@ -212,6 +218,7 @@ func (w *world) destroy(r *request, vm *machine, _ *types.Destroy_Task) *fault {
 	}
 	w.unlist(vm)
 	delete(w.objects, vm.Self)
+	delete(w.objects, vm.EnvironmentBrowser)
 	vm.home.releaseDirectory(vm.directory)
 	w.record(r, Event{Kind: VMDestroyed, VM: vm.plainName()})
 	return nil
@@ -224,5 +231,6 @@ func (w *world) unlist(vm *machine) {
 	folder := get[*mo.Folder](w, *vm.Parent)
 	folder.ChildEntity = without(folder.ChildEntity, vm.Self)
 	vm.host.Vm = without(vm.host.Vm, vm.Self)
-	w.machines = without(w.machines, vm)
+	w.machines, vm.rank = without(w.machines, vm), unlisted
+	w.index.refresh(vm)
 }

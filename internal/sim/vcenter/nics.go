@@ -69,6 +69,9 @@ func (d *draft) addNIC(c deviceChange, nic *types.VirtualEthernetCard) *fault {
 			nic.Key, nic.ControllerKey, nic.UnitNumber = firstNICKey+i, pciControllerKey, new(firstNICUnit+i)
 			nic.AddressType, nic.MacAddress = string(types.VirtualEthernetCardMacTypeAssigned), d.world.newMAC()
 			nic.Connectable = &types.VirtualDeviceConnectInfo{StartConnected: true, Connected: true}
+			nic.ResourceAllocation = &types.VirtualEthernetCardResourceAllocation{
+				Reservation: new(int64(0)), Limit: new(int64(unlimited)), Share: types.SharesInfo{Shares: 50, Level: types.SharesLevelNormal},
+			}
 			return d.wire(c, nic, &sent)
 		}
 	}
@@ -93,7 +96,7 @@ func isManual(nic *types.VirtualEthernetCard) bool {
 	return strings.EqualFold(nic.AddressType, string(types.VirtualEthernetCardMacTypeManual))
 }
 
-// wire gives nic the network, link state and manual address that were sent.
+// wire gives nic the network, link state, bandwidth and manual address that were sent.
 func (d *draft) wire(c deviceChange, nic, sent *types.VirtualEthernetCard) *fault {
 	nic.Backing = cmp.Or(sent.Backing, nic.Backing)
 	network := d.world.networkOf(d.vm.datacenter, nic.Backing)
@@ -110,6 +113,7 @@ func (d *draft) wire(c deviceChange, nic, sent *types.VirtualEthernetCard) *faul
 		}
 		nic.AddressType, nic.MacAddress = string(types.VirtualEthernetCardMacTypeManual), mac.String()
 	}
+	overlay(nic.ResourceAllocation, sent.ResourceAllocation)
 	nic.Connectable = cmp.Or(sent.Connectable, nic.Connectable)
 	nic.Connectable.Connected = nic.Connectable.Connected && d.live()
 	nic.DeviceInfo = describe(fmt.Sprintf("Network adapter %d", nic.Key-firstNICKey+1), network.Name)

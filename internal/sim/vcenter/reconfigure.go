@@ -50,9 +50,10 @@ func (d *draft) record(event Event) {
 
 func (d *draft) commit() {
 	for _, file := range d.newFiles {
-		file.datastore.files[file.name] = file
+		file.store()
 	}
 	d.vm.Config = d.config
+	d.world.index.refresh(d.vm)
 	for _, step := range d.onCommit {
 		step()
 	}
@@ -131,7 +132,7 @@ func (d *draft) applyIdentity(spec *types.VirtualMachineConfigSpec) *fault {
 			return invalidArgument("spec.instanceUuid")
 		}
 		// On a clash vCenter gives the VM another id without complaint.
-		if !slices.ContainsFunc(d.world.machines, func(vm *machine) bool { return vm.Config.InstanceUuid == id.String() }) {
+		if len(d.world.index[trait{hasInstanceUUID, id.String()}]) == 0 {
 			d.config.InstanceUuid = id.String()
 		}
 	}
@@ -238,6 +239,8 @@ func (d *draft) applySettings(spec *types.VirtualMachineConfigSpec) {
 	overlay(c.BootOptions, spec.BootOptions)
 	overlay(c.CpuAllocation, spec.CpuAllocation)
 	overlay(c.MemoryAllocation, spec.MemoryAllocation)
+	assign(&c.SwapPlacement, spec.SwapPlacement)
+	assign(&c.LatencySensitivity, spec.LatencySensitivity)
 	assign(&c.ManagedBy, spec.ManagedBy)
 	assignOptional(&c.ChangeTrackingEnabled, spec.ChangeTrackingEnabled)
 	assignOptional(&c.MemoryReservationLockedToMax, spec.MemoryReservationLockedToMax)

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/vmware/govmomi/vim25/mo"
 	"github.com/vmware/govmomi/vim25/types"
 )
 
@@ -18,6 +19,8 @@ type traversal struct {
 	found   map[ref]bool
 	// contents lists unset properties with a nil value.
 	contents []types.ObjectContent
+	// consulted has every object whose change could alter the contents.
+	consulted []ref
 }
 
 type traversalStep struct {
@@ -25,8 +28,8 @@ type traversalStep struct {
 	spec *types.TraversalSpec
 }
 
-func (w *world) collect(s *session, spec types.PropertyFilterSpec, skipMissing bool) ([]types.ObjectContent, *fault) {
-	t := traversal{
+func (w *world) collect(s *session, spec types.PropertyFilterSpec, skipMissing bool) (*traversal, *fault) {
+	t := &traversal{
 		world: w, session: s, spec: spec,
 		named: map[string]*types.TraversalSpec{}, visited: map[traversalStep]bool{}, found: map[ref]bool{},
 	}
@@ -41,7 +44,7 @@ func (w *world) collect(s *session, spec types.PropertyFilterSpec, skipMissing b
 			return nil, f
 		}
 	}
-	return t.contents, nil
+	return t, nil
 }
 
 func (t *traversal) learnNames(selections []types.BaseSelectionSpec) {
@@ -57,6 +60,10 @@ func (t *traversal) visit(r ref, skip bool, selections []types.BaseSelectionSpec
 	object, ok := t.world.properties(t.session, r)
 	if !ok {
 		return nil
+	}
+	t.consulted = append(t.consulted, r)
+	if view, ok := object.Addr().Interface().(*mo.ListView); ok {
+		t.consulted = append(t.consulted, view.View...)
 	}
 	if !skip && !t.found[r] {
 		t.found[r] = true
@@ -133,14 +140,14 @@ func (w *world) retrieveProperties(r *request, req *types.RetrieveProperties) ([
 		if len(spec.ObjectSet) == 0 || len(spec.PropSet) == 0 {
 			return nil, invalidArgument("specSet")
 		}
-		contents, f := w.collect(r.session, spec, isTrue(spec.ReportMissingObjectsInResults))
-		if r.session == nil && (f != nil || len(contents) == 0) {
+		t, f := w.collect(r.session, spec, isTrue(spec.ReportMissingObjectsInResults))
+		if r.session == nil && (f != nil || len(t.contents) == 0) {
 			return nil, notAuthenticated(r.This)
 		}
 		if f != nil {
 			return nil, f
 		}
-		all = append(all, contents...)
+		all = append(all, t.contents...)
 	}
 	for i := range all {
 		if r.session == nil {

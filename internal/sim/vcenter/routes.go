@@ -83,6 +83,13 @@ var routes = routeTable(
 
 	task("host.DatastoreBrowser.search", (*world).searchDatastore),
 	query((*world).queryDiskUUID),
+	task("VirtualDiskManager.createVirtualDisk", (*world).createPlainDisk),
+	task("VirtualDiskManager.deleteVirtualDisk", (*world).deletePlainDisk),
+	diskInfoRoute(),
+
+	query((*world).configOptionDescriptors),
+	query((*world).configOption),
+	query((*world).configOptionEx),
 
 	task(diskManager+"createDisk", (*world).createDisk),
 	task(diskManager+"extendDisk", (*world).extendDisk),

@@ -29,7 +29,16 @@ func children(parent mo.Reference) []ref {
 // child finds a child by its escaped name, and returns nil if there is none.
 func (w *world) child(parent mo.Reference, name string) mo.Entity {
 	name = lowerEscapes(name)
+	_, inFolder := parent.(*mo.Folder)
+	for _, vm := range w.index[trait{hasName, name}] {
+		if *vm.Parent == parent.Reference() {
+			return vm
+		}
+	}
 	for _, r := range children(parent) {
+		if inFolder && r.Type == "VirtualMachine" {
+			continue
+		}
 		if entity := get[mo.Entity](w, r); entity.Entity().Name == name {
 			return entity
 		}
@@ -78,12 +87,12 @@ func (w *world) findAllByUUID(_ *request, req *types.FindAllByUuid) (found []ref
 	if !req.VmSearch {
 		return nil, notModelled("finding hosts by UUID")
 	}
-	for _, vm := range w.machines {
-		id := vm.Config.Uuid
-		if isTrue(req.InstanceUuid) {
-			id = vm.Config.InstanceUuid
-		}
-		if strings.EqualFold(id, req.Uuid) && (req.Datacenter == nil || *req.Datacenter == vm.datacenter.Self) {
+	wanted := trait{hasBIOSUUID, strings.ToLower(req.Uuid)}
+	if isTrue(req.InstanceUuid) {
+		wanted.kind = hasInstanceUUID
+	}
+	for _, vm := range w.index[wanted] {
+		if req.Datacenter == nil || *req.Datacenter == vm.datacenter.Self {
 			found = append(found, vm.Self)
 		}
 	}

@@ -49,7 +49,7 @@ func (w *world) login(r *request, req *types.Login) (types.UserSession, *fault) 
 
 func (w *world) logout(r *request, _ *types.Logout) *fault {
 	delete(w.sessions, r.session.Key)
-	w.wake()
+	w.touch(*w.content.SessionManager)
 	return nil
 }
 
@@ -80,5 +80,6 @@ func (w *world) expireSessions() {
 				delete(w.sessions, key)
 			}
 		}
+		w.touch(*w.content.SessionManager)
 	})
 }

@@ -40,7 +40,8 @@ type Options struct {
 
 	// Latency is added to every round trip.
 	Latency time.Duration
-	// A task takes TaskDuration plus a random part of TaskJitter, drawn from Seed.
+	// A task takes TaskDuration plus a random part of TaskJitter, drawn from Seed. One that only
+	// reads, such as a datastore search, takes no time.
 	TaskDuration, TaskJitter time.Duration
 	Seed                     uint64
 	// GuestBoot is the time from power-on until Tools report, and GuestShutdown the time from

@@ -19,13 +19,7 @@ func reservedKiB(p provisioning, capacityKiB int64) int64 {
 	return capacityKiB
 }
 
-func (ds *datastore) freeBytes() int64 {
-	free := ds.Summary.Capacity
-	for _, file := range ds.files {
-		free -= reservedKiB(file.provisioning, file.capacityKiB) << 10
-	}
-	return free
-}
+func (ds *datastore) freeBytes() int64 { return ds.Summary.Capacity - ds.usedKiB<<10 }
 
 func (ds *datastore) publishSpace() {
 	ds.Summary.FreeSpace = ds.freeBytes()

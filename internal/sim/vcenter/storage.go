@@ -2,8 +2,6 @@ package vcenter
 
 import (
 	"fmt"
-	"maps"
-	"path"
 	"slices"
 	"strings"
 
@@ -27,7 +25,10 @@ const (
 type datastore struct {
 	mo.Datastore
 	// files holds the base disks by their path within the datastore.
-	files       map[string]*diskFile
+	files map[string]*diskFile
+	// usedKiB and filesBelow, by top directory, are totals that store and remove keep.
+	usedKiB     int64
+	filesBelow  map[string]int
 	directories map[string]bool
 	forcesThin  bool
 	// strictSharing lets only eager-zeroed disks have several writers.
@@ -42,6 +43,8 @@ type diskFile struct {
 	uuid         string
 	capacityKiB  int64
 	provisioning provisioning
+	// countedKiB is its part of the datastore's usedKiB.
+	countedKiB int64
 	// disk is nil for a plain VMDK.
 	disk *firstClassDisk
 	// policy is nil for the datastore's default.
@@ -88,12 +91,35 @@ func (ds *datastore) freeDirectory(name string) string {
 
 // releaseDirectory removes a VM's directory, unless a detached disk was left in it.
 func (ds *datastore) releaseDirectory(directory string) {
-	for name := range ds.files {
-		if strings.HasPrefix(name, directory+"/") {
-			return
-		}
+	if ds.filesBelow[directory] == 0 {
+		delete(ds.directories, directory)
 	}
-	delete(ds.directories, directory)
+}
+
+// store puts a file on its datastore, or counts it anew if it is there.
+func (f *diskFile) store() {
+	ds := f.datastore
+	if old := ds.files[f.name]; old != nil {
+		old.remove()
+	}
+	ds.files[f.name], f.countedKiB = f, reservedKiB(f.provisioning, f.capacityKiB)
+	ds.usedKiB += f.countedKiB
+	ds.filesBelow[topDirectory(f.name)]++
+}
+
+func (f *diskFile) remove() {
+	if ds := f.datastore; ds.files[f.name] == f {
+		delete(ds.files, f.name)
+		ds.usedKiB -= f.countedKiB
+		ds.filesBelow[topDirectory(f.name)]--
+	}
+}
+
+func topDirectory(name string) string {
+	if directory, _, nested := strings.Cut(name, "/"); nested {
+		return directory
+	}
+	return "."
 }
 
 func (ds *datastore) invalid() *fault {
@@ -117,6 +143,11 @@ func (w *world) usableDatastore(r ref) (*datastore, *fault) {
 
 func fileNotFound(path string) *fault {
 	return failf(&types.FileNotFound{FileFault: types.FileFault{File: path}}, "File %s was not found", path)
+}
+
+func fileExists(file *diskFile) *fault {
+	return failf(&types.FileAlreadyExists{FileFault: types.FileFault{File: file.path()}},
+		"Cannot complete the operation because the file or folder %s already exists", file.path())
 }
 
 func fileLocked(file *diskFile) *fault {
@@ -164,7 +195,7 @@ type attachment struct {
 }
 
 func (w *world) attachments(file *diskFile) (found []attachment) {
-	for _, vm := range w.machines {
+	for _, vm := range w.index[trait{holdsFile, file.uuid}] {
 		for _, device := range vm.devices() {
 			if disk, ok := device.(*types.VirtualDisk); ok && file.backs(disk) {
 				found = append(found, attachment{vm, disk})
@@ -191,6 +222,7 @@ func (w *world) canOpen(vm *machine, disk *types.VirtualDisk, file *diskFile) *f
 
 func (w *world) growFile(file *diskFile, capacityKiB int64) {
 	file.capacityKiB = capacityKiB
+	file.store()
 	for _, a := range w.attachments(file) {
 		setCapacity(a.disk, capacityKiB)
 	}
@@ -202,12 +234,12 @@ func (w *world) growFile(file *diskFile, capacityKiB int64) {
 // moveFile gives a file another place, in every VM and snapshot that has it.
 func (w *world) moveFile(file *diskFile, to *datastore, name string) {
 	oldStem := strings.TrimSuffix(file.path(), ".vmdk")
-	delete(file.datastore.files, file.name)
+	file.remove()
 	file.datastore, file.name = to, name
-	to.files[name] = file
 	if to.forcesThin {
 		file.provisioning = thin
 	}
+	file.store()
 	for _, a := range w.attachments(file) {
 		disks := []*types.VirtualDisk{a.disk}
 		for _, s := range a.vm.snapshots {
@@ -230,7 +262,7 @@ func (w *world) moveFile(file *diskFile, to *datastore, name string) {
 
 // deleteFile deletes behind the back of the disk manager, so a First Class Disk stays listed.
 func (w *world) deleteFile(r *request, file *diskFile) {
-	delete(file.datastore.files, file.name)
+	file.remove()
 	if file.disk != nil {
 		file.disk.lost = true
 		w.record(r, Event{Kind: DiskDeleted, Disk: file.disk.name})
@@ -245,55 +277,4 @@ func spacedUUID(id string) string {
 		pairs = append(pairs, string(pair))
 	}
 	return strings.Join(pairs[:8], " ") + "-" + strings.Join(pairs[8:], " ")
-}
-
-func (w *world) queryDiskUUID(_ *request, req *types.QueryVirtualDiskUuid) (string, *fault) {
-	if req.Datacenter == nil {
-		return "", invalidArgument("datacenter")
-	}
-	dc, f := find[*mo.Datacenter](w, nil, *req.Datacenter)
-	if f != nil {
-		return "", f
-	}
-	ds, name, f := w.resolvePath(dc, nil, req.Name)
-	if f != nil {
-		return "", f
-	}
-	if f := ds.usable(); f != nil {
-		return "", f
-	}
-	if ds.files[name] == nil {
-		return "", fileNotFound(req.Name)
-	}
-	return spacedUUID(ds.files[name].uuid), nil
-}
-
-// searchDatastore lists the base disks of one directory.
-func (w *world) searchDatastore(r *request, req *types.SearchDatastore_Task) (job, *fault) {
-	browser, f := find[*mo.HostDatastoreBrowser](w, nil, r.This)
-	if f != nil {
-		return job{}, f
-	}
-	ds := get[*datastore](w, browser.Datastore[0])
-	return job{entity: ds, apply: func() (types.AnyType, *fault) {
-		var directory object.DatastorePath
-		if !directory.FromString(req.DatastorePath) {
-			return nil, invalidArgument("datastorePath")
-		}
-		result := types.HostDatastoreBrowserSearchResults{Datastore: &ds.Self, FolderPath: req.DatastorePath}
-		for _, name := range slices.Sorted(maps.Keys(ds.files)) {
-			if path.Dir(name) == path.Clean(directory.Path) && matchesSearch(req.SearchSpec, path.Base(name)) {
-				info := types.FileInfo{Path: path.Base(name)}
-				result.File = append(result.File, &types.VmDiskFileInfo{FileInfo: info, CapacityKb: ds.files[name].capacityKiB})
-			}
-		}
-		return result, ds.usable()
-	}}, nil
-}
-
-func matchesSearch(spec *types.HostDatastoreBrowserSearchSpec, name string) bool {
-	return spec == nil || len(spec.MatchPattern) == 0 || slices.ContainsFunc(spec.MatchPattern, func(pattern string) bool {
-		matched, _ := path.Match(pattern, name)
-		return matched || pattern == name
-	})
 }

@@ -8,7 +8,11 @@ import (
 	"github.com/vmware/govmomi/vim25/types"
 )
 
-const recentTaskLifetime = 10 * time.Minute
+// vCenter lists a completed task for ten minutes, and no more than 200 of them.
+const (
+	recentTaskLifetime = 10 * time.Minute
+	maxRecentTasks     = 200
+)
 
 // job is the work of a task.
 type job struct {
@@ -48,20 +52,26 @@ func (w *world) newTask(entity mo.Entity, method, descriptionID, user string) *m
 		Reason: &types.TaskReasonUser{UserName: user},
 	}
 	w.objects[t.Self] = t
-	owner.RecentTask = append(slices.DeleteFunc(owner.RecentTask, w.isOldTask), t.Self)
+	owner.RecentTask = append(w.stillRecent(owner.RecentTask), t.Self)
 	return t
 }
 
-func (w *world) isOldTask(r ref) bool {
-	end := get[*mo.Task](w, r).Info.CompleteTime
-	return end != nil && time.Since(*end) > recentTaskLifetime
+func (w *world) stillRecent(tasks []ref) []ref {
+	excess, oldest := len(tasks)+1-maxRecentTasks, time.Now().Add(-recentTaskLifetime)
+	return slices.DeleteFunc(tasks, func(r ref) bool {
+		excess--
+		end := get[*mo.Task](w, r).Info.CompleteTime
+		return end != nil && (excess >= 0 || end.Before(oldest))
+	})
 }
 
-func beginTask(t *mo.Task) {
+func (w *world) beginTask(t *mo.Task) {
+	w.touch(t.Self)
 	t.Info.State, t.Info.StartTime = types.TaskInfoStateRunning, new(time.Now())
 }
 
-func endTask(t *mo.Task, result types.AnyType, f *fault) {
+func (w *world) endTask(t *mo.Task, result types.AnyType, f *fault) {
+	w.touch(t.Self)
 	t.Info.CompleteTime = new(time.Now())
 	if f != nil {
 		t.Info.State, t.Info.Error = types.TaskInfoStateError, f.localized()
@@ -79,16 +89,16 @@ func (w *world) startTask(r *request, descriptionID string, j job) ref {
 			if j.abandon != nil {
 				j.abandon()
 			}
-			endTask(t, nil, r.taskFault)
+			w.endTask(t, nil, r.taskFault)
 			return
 		}
 		result, f := j.apply()
-		endTask(t, result, f)
+		w.endTask(t, result, f)
 	}
 	duration := w.taskDuration(r)
 	ahead := w.lanes[j.lane]
 	if ahead == nil {
-		beginTask(t)
+		w.beginTask(t)
 		if duration == 0 && len(r.holds) == 0 {
 			finish()
 			return t.Self
@@ -105,7 +115,7 @@ func (w *world) startTask(r *request, descriptionID string, j job) ref {
 			if !w.outlasts(ahead) {
 				return
 			}
-			w.update(func() { beginTask(t) })
+			w.update(func() { w.beginTask(t) })
 		}
 		if !pause(w.closed, duration) || !w.outlasts(r.holds...) {
 			return
@@ -123,7 +133,7 @@ func (w *world) startTask(r *request, descriptionID string, j job) ref {
 }
 
 func (w *world) taskDuration(r *request) time.Duration {
-	if r.admin {
+	if r.admin || !isWrite(r.Name) {
 		return 0
 	}
 	if w.options.TaskJitter <= 0 {

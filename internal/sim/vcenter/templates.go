@@ -114,9 +114,11 @@ func bareConfig(hardwareVersion int) *types.VirtualMachineConfigInfo {
 		return types.VirtualController{BusNumber: bus, VirtualDevice: types.VirtualDevice{Key: key, DeviceInfo: describe(label, label)}}
 	}
 	return &types.VirtualMachineConfigInfo{
-		Version: fmt.Sprintf("vmx-%02d", hardwareVersion),
+		Version: hardwareKey(hardwareVersion),
 		GuestId: "ubuntu64Guest", GuestFullName: "Ubuntu Linux (64-bit)", Firmware: "bios",
 		CpuHotRemoveEnabled: new(false),
+		SwapPlacement:       string(types.VirtualMachineConfigInfoSwapPlacementTypeInherit),
+		LatencySensitivity:  &types.LatencySensitivity{Level: types.LatencySensitivitySensitivityLevelNormal},
 		Tools:               &types.ToolsConfigInfo{},
 		BootOptions:         &types.VirtualMachineBootOptions{},
 		CpuAllocation:       new(types.DefaultResourceConfigSpec().CpuAllocation),
@@ -125,6 +127,9 @@ func bareConfig(hardwareVersion int) *types.VirtualMachineConfigInfo {
 			&types.VirtualPCIController{VirtualController: builtIn(pciControllerKey, 0, "PCI controller 0")},
 			&types.VirtualIDEController{VirtualController: builtIn(200, 0, "IDE 0")},
 			&types.VirtualIDEController{VirtualController: builtIn(201, 1, "IDE 1")},
+			&types.VirtualMachineVideoCard{VideoRamSizeInKB: 4 << 10, NumDisplays: 1, VirtualDevice: types.VirtualDevice{
+				Key: 500, ControllerKey: pciControllerKey, UnitNumber: new(int32(0)), DeviceInfo: describe("Video card", "Video card"),
+			}},
 		}},
 	}
 }

@@ -15,11 +15,15 @@ import (
 // collector finds updates by comparing what its filters select with what it last reported.
 type collector struct {
 	mo.PropertyCollector
-	// previous lets a client that lost a reply ask again with its old version.
-	current, previous reported
-	// wait numbers the one wait that may still return updates; any earlier one is cancelled.
-	wait int
+	// history lets a client go on from any version that it was given, as it does after a lost reply
+	// or when several of its waits share the collector.
+	history []reported
+	// cancellations tells a wait that it was cancelled since it began.
+	cancellations int
 }
+
+// keptVersions bounds the memory of a long-lived collector.
+const keptVersions = 1024
 
 type reported struct {
 	version string
@@ -68,7 +72,7 @@ func (w *world) createFilter(r *request, req *types.CreateFilter) (ref, *fault) 
 	created.Self, created.Spec = w.newSessionRef(r.session, "PropertyFilter"), req.Spec
 	r.session.objects[created.Self] = created
 	c.Filter = append(c.Filter, created.Self)
-	w.wake()
+	w.touch(c.Self)
 	return created.Self, nil
 }
 
@@ -91,8 +95,8 @@ func (w *world) cancelWait(r *request, _ *types.CancelWaitForUpdates) *fault {
 }
 
 func (w *world) cancel(c *collector) {
-	c.wait++
-	w.wake()
+	c.cancellations++
+	w.touch(c.Self)
 }
 
 func (w *world) waitForUpdates(r *request, req *types.WaitForUpdatesEx) (*types.UpdateSet, *fault) {
@@ -101,14 +105,12 @@ func (w *world) waitForUpdates(r *request, req *types.WaitForUpdatesEx) (*types.
 		return nil, f
 	}
 	var base reported
-	switch req.Version {
-	case "":
-	case c.current.version:
-		base = c.current
-	case c.previous.version:
-		base = c.previous
-	default:
-		return nil, failf(&types.InvalidCollectorVersion{}, "The collector version is out of date.")
+	if req.Version != "" {
+		i := slices.IndexFunc(c.history, func(old reported) bool { return old.version == req.Version })
+		if i < 0 {
+			return nil, failf(&types.InvalidCollectorVersion{}, "The collector version is out of date.")
+		}
+		base = c.history[i]
 	}
 	ctx := r.http.Context()
 	if req.Options != nil && req.Options.MaxWaitSeconds != nil {
@@ -116,41 +118,48 @@ func (w *world) waitForUpdates(r *request, req *types.WaitForUpdatesEx) (*types.
 		ctx, stop = context.WithTimeout(ctx, time.Duration(*req.Options.MaxWaitSeconds)*time.Second)
 		defer stop()
 	}
-	w.cancel(c)
-	for wait := c.wait; wait == c.wait; {
+	for before := c.cancellations; before == c.cancellations; {
 		if w.sessions[r.session.Key] == nil {
 			return nil, notAuthenticated(r.This)
 		}
-		updates, known, f := w.updatesSince(r.session, c, base)
+		news, f := w.updatesSince(r.session, c, base)
 		if f != nil {
 			return nil, f
 		}
-		if len(updates) > 0 {
-			c.previous, c.current = base, reported{strconv.Itoa(w.next()), known}
-			return &types.UpdateSet{Version: c.current.version, FilterSet: updates}, nil
+		if len(news.updates) > 0 {
+			version := strconv.Itoa(w.next())
+			c.history = append(c.history[max(len(c.history)+1-keptVersions, 0):], reported{version, news.known})
+			return &types.UpdateSet{Version: version, FilterSet: news.updates}, nil
 		}
-		if !w.await(ctx) {
+		if !w.awaitAny(ctx, append(news.consulted, c.Self, *w.content.SessionManager)) {
 			return nil, nil
 		}
 	}
 	return nil, failf(&types.RequestCanceled{}, "The task was canceled by a user.")
 }
 
-func (w *world) updatesSince(s *session, c *collector, base reported) ([]types.PropertyFilterUpdate, map[ref]knownObjects, *fault) {
-	var updates []types.PropertyFilterUpdate
-	known := map[ref]knownObjects{}
+// findings is the outcome of one look through a collector's filters.
+type findings struct {
+	updates   []types.PropertyFilterUpdate
+	known     map[ref]knownObjects
+	consulted []ref
+}
+
+func (w *world) updatesSince(s *session, c *collector, base reported) (findings, *fault) {
+	news := findings{known: map[ref]knownObjects{}}
 	for _, filterRef := range c.Filter {
-		contents, f := w.collect(s, s.objects[filterRef].(*filter).Spec, true)
+		t, f := w.collect(s, s.objects[filterRef].(*filter).Spec, true)
 		if f != nil {
-			return nil, nil, f
+			return findings{}, f
 		}
+		news.consulted = append(news.consulted, t.consulted...)
 		var objects []types.ObjectUpdate
-		objects, known[filterRef] = compare(base.filters[filterRef], contents)
+		objects, news.known[filterRef] = compare(base.filters[filterRef], t.contents)
 		if len(objects) > 0 {
-			updates = append(updates, types.PropertyFilterUpdate{Filter: filterRef, ObjectSet: objects})
+			news.updates = append(news.updates, types.PropertyFilterUpdate{Filter: filterRef, ObjectSet: objects})
 		}
 	}
-	return updates, known, nil
+	return news, nil
 }
 
 func compare(before knownObjects, contents []types.ObjectContent) ([]types.ObjectUpdate, knownObjects) {

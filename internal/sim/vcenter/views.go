@@ -21,17 +21,21 @@ func (w *world) createContainerView(r *request, req *types.CreateContainerView) 
 	return view.Self, nil
 }
 
+func (view *containerView) admits(t reflect.Type) bool {
+	return len(view.Type) == 0 || slices.ContainsFunc(view.Type, func(kind string) bool { return isA(t, kind) })
+}
+
 func (w *world) contained(view *containerView) (members []ref) {
 	seen := map[ref]bool{}
+	wantsVMs := view.admits(reflect.TypeFor[mo.VirtualMachine]())
 	var walk func(ref)
 	walk = func(parent ref) {
 		for _, child := range children(w.objects[parent]) {
-			if seen[child] {
+			if (!wantsVMs && child.Type == "VirtualMachine") || seen[child] {
 				continue
 			}
 			seen[child] = true
-			childType := reflect.TypeOf(w.objects[child]).Elem()
-			if len(view.Type) == 0 || slices.ContainsFunc(view.Type, func(kind string) bool { return isA(childType, kind) }) {
+			if view.admits(reflect.TypeOf(w.objects[child]).Elem()) {
 				members = append(members, child)
 			}
 			if view.Recursive {
@@ -75,7 +79,7 @@ func (w *world) modifyListView(r *request, req *types.ModifyListView) ([]ref, *f
 	for _, removed := range req.Remove {
 		view.View = without(view.View, removed)
 	}
-	w.wake()
+	w.touch(view.Self)
 	return missing, nil
 }
 
@@ -85,7 +89,7 @@ func (w *world) resetListView(r *request, req *types.ResetListView) (missing []r
 		return nil, f
 	}
 	view.View, missing = w.partition(r.session, req.Obj)
-	w.wake()
+	w.touch(view.Self)
 	return missing, nil
 }
 
@@ -93,6 +97,7 @@ func (w *world) destroyView(r *request, _ *types.DestroyView) *fault {
 	switch r.session.objects[r.This].(type) {
 	case *containerView, *mo.ListView:
 		delete(r.session.objects, r.This)
+		w.touch(r.This)
 		w.wake()
 		return nil
 	}

@@ -116,6 +116,11 @@ func (d *draft) addDisk(c deviceChange, disk *types.VirtualDisk) *fault {
 	}
 	disk.DeviceInfo = describe(fmt.Sprintf("Hard disk %d", len(disksOf(d.devices()))+1), "")
 	describeFile(disk, file)
+	allocation := &types.StorageIOAllocationInfo{
+		Limit: new(int64(unlimited)), Reservation: new(int32(0)), Shares: &types.SharesInfo{Shares: 1000, Level: types.SharesLevelNormal},
+	}
+	overlay(allocation, disk.StorageIOAllocation)
+	disk.StorageIOAllocation = allocation
 	if f := d.canHold(c, disk, file); f != nil {
 		return f
 	}
@@ -149,8 +154,7 @@ func (d *draft) fileToAdd(c deviceChange, disk *types.VirtualDisk) (*diskFile, *
 	case c.FileOperation != fileCreate || capacity <= 0 || capacity > maxDiskKiB:
 		return nil, c.invalidOperation()
 	case file != nil:
-		return nil, failf(&types.FileAlreadyExists{FileFault: types.FileFault{File: file.path()}},
-			"Cannot complete the operation because the file or folder %s already exists", file.path())
+		return nil, fileExists(file)
 	}
 	return d.newFile(ds, name, capacity, provisioningOf(backing)), nil
 }
@@ -253,6 +257,7 @@ func (d *draft) editDisk(c deviceChange, disk *types.VirtualDisk) *fault {
 		}
 		disk.Key, disk.ControllerKey, disk.UnitNumber = sent.Key, sent.ControllerKey, sent.UnitNumber
 	}
+	overlay(disk.StorageIOAllocation, sent.StorageIOAllocation)
 	capacity := cmp.Or(sent.CapacityInKB, disk.CapacityInKB)
 	if sent.CapacityInBytes != 0 && sent.CapacityInBytes != disk.CapacityInBytes {
 		capacity = sent.CapacityInBytes >> 10

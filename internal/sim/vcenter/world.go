@@ -31,6 +31,8 @@ type world struct {
 	mu sync.Mutex
 	// changed is closed and replaced whenever a waiter may have something new to see.
 	changed chan struct{}
+	// watches holds the signals of waits, by the id of each object that they concern.
+	watches map[string][]chan<- struct{}
 	serial  int
 	random  *rand.Rand
 
@@ -39,9 +41,12 @@ type world struct {
 	datacenters []*mo.Datacenter
 	datastores  []*datastore
 	machines    []*machine
+	index       machineIndex
 	disks       map[string]*firstClassDisk
 	catalog     map[string][]catalogEntry
-	sessions    map[string]*session
+	// everListed has the ids of the disks that the catalog has ever shown with a value.
+	everListed map[catalogValue]map[string]bool
+	sessions   map[string]*session
 
 	policies       []*policy
 	categories     []*category
@@ -72,6 +77,9 @@ func newWorld(o Options) *world {
 		managers:       managersOnDemand(content),
 		closed:         make(chan struct{}),
 		changed:        make(chan struct{}),
+		watches:        map[string][]chan<- struct{}{},
+		index:          machineIndex{},
+		everListed:     map[catalogValue]map[string]bool{},
 		serial:         1,
 		random:         rand.New(rand.NewPCG(o.Seed, 0)),
 		objects:        map[ref]mo.Reference{},
