@@ -1,0 +1,49 @@
+package vsphere
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+// The clock is synctest's, so the times are exact.
+func TestBatchingNeverHoldsALoneCall(t *testing.T) {
+	const roundTrip = 20 * time.Millisecond
+	for _, patient := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			var sizes []int
+			b := newBatcher(&session{closed: t.Context()}, func(_ context.Context, keys []int) (map[int]outcome[int], error) {
+				sizes = append(sizes, len(keys))
+				time.Sleep(roundTrip)
+				doubled := map[int]outcome[int]{}
+				for _, key := range keys {
+					doubled[key] = outcome[int]{value: 2 * key}
+				}
+				return doubled, nil
+			})
+			b.patient = patient
+			ask := func(key int, within time.Duration) {
+				began := time.Now()
+				if got, err := b.get(t.Context(), key); err != nil || got != 2*key || time.Since(began) > within {
+					t.Errorf("key %d gave %d, %v after %s, want %d within %s", key, got, err, time.Since(began), 2*key, within)
+				}
+			}
+
+			var callers sync.WaitGroup
+			callers.Go(func() { ask(0, roundTrip) })
+			synctest.Wait()
+			for key := 1; key < 10; key++ {
+				callers.Go(func() { ask(key, 3*roundTrip) })
+			}
+			callers.Wait()
+			ask(10, 2*roundTrip)
+			if want := []int{1, 9, 1}; !slices.Equal(sizes, want) {
+				t.Errorf("calls held %v keys, want %v", sizes, want)
+			}
+			time.Sleep(longestRest)
+		})
+	}
+}
