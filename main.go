@@ -46,7 +46,7 @@ func main() {
 
 const (
 	gcPercent   = 400
-	memoryLimit = 160 << 20
+	memoryLimit = 128 << 20
 )
 
 // tune cuts the two costs that outweigh the provider's own work in a large plan.

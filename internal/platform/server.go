@@ -193,8 +193,9 @@ type PowerAction int
 const (
 	// Start boots or resumes.
 	Start PowerAction = iota
-	// Shutdown asks the guest, and may return before it has stopped. It fails
-	// with Unsupported if the guest cannot be asked, and with Busy if not yet.
+	// Shutdown asks the guest, and may return before it has stopped; it does
+	// so without an error when its context ends after the request. It fails with
+	// Unsupported if the guest cannot be asked, and with Busy if not yet.
 	Shutdown
 	// PowerOff cuts the power.
 	PowerOff

@@ -28,6 +28,8 @@ func (r *serverRun) start(ctx context.Context) error {
 	})
 }
 
+const awaitedShutdown = "the guest to shut down"
+
 // stop asks the guest to shut down and waits for that.
 func (r *serverRun) stop(ctx context.Context, manner stopManner) error {
 	var (
@@ -55,14 +57,18 @@ func (r *serverRun) stop(ctx context.Context, manner stopManner) error {
 			warn(ctx, "Server powered off by force", "The power of %q was cut, because %s.", server.Name, refusal)
 			return r.power(ctx, server, log, "the power-off", platform.PowerOff)
 		case asked:
-			return waitFor("the guest to shut down"), nil
+			return waitFor(awaitedShutdown), nil
 		}
-		result, err := r.power(ctx, server, log, "the shutdown", platform.Shutdown)
+		askCtx, cancel := context.WithTimeout(ctx, max(time.Until(patientUntil), time.Second))
+		defer cancel()
+		result, err := r.power(askCtx, server, log, "the shutdown", platform.Shutdown)
 		if platform.Is(err, platform.Unsupported) {
 			refusal = platform.AsError(err).Cause
 			return again, nil
 		}
-		asked = err == nil
+		if asked = err == nil; asked && ctx.Err() != nil {
+			return finished, interrupted(ctx, awaitedShutdown)
+		}
 		return result, err
 	})
 }

@@ -3,6 +3,7 @@ package vsphere
 import (
 	"cmp"
 	"context"
+	"sync"
 
 	"github.com/vmware/govmomi/vim25/methods"
 	"github.com/vmware/govmomi/vim25/types"
@@ -18,7 +19,9 @@ type firstClassDisk struct {
 	datastore      moRef
 	capacityMiB    int64
 	metadata       entries
-	snapshots      []string
+	// holders is set by a skim, which has just asked for them.
+	holders   *[]moRef
+	snapshots []string
 	// exact is false for a reading from the catalog, which lacks the fields below.
 	exact         bool
 	kept          bool
@@ -86,11 +89,22 @@ func (d *Driver) Volume(ctx context.Context, ref platform.Ref, depth platform.De
 	if listed.disk != nil {
 		hint = listed.disk.datastore.Value
 	}
+	// The metadata is asked for by id alone, so it need not wait for the disk to be found.
+	var (
+		early    sync.WaitGroup
+		metadata entries
+	)
+	if depth != platform.Locate && (depth != platform.Skim || listed.disk == nil) {
+		early.Go(func() { metadata, _ = d.disks.metadata(ctx, firstClassDisk{id: id}) })
+	}
 	disk, err := d.locateDisk(ctx, id, hint)
+	early.Wait()
 	switch {
 	case err != nil || depth == platform.Locate:
 	case depth == platform.Skim && listed.disk != nil:
 		disk.metadata, disk.snapshots = listed.disk.metadata, listed.disk.snapshots
+	case metadata != nil:
+		disk.metadata = metadata
 	default:
 		disk.metadata, err = d.disks.metadata(ctx, disk)
 	}

@@ -173,11 +173,15 @@ func (d *Driver) LookupVolume(ctx context.Context, text string) (*platform.Volum
 // Holders implements platform.Driver. A machine's own devices have the last word.
 func (d *Driver) Holders(ctx context.Context, volume *platform.Volume) ([]*platform.Server, error) {
 	disk := fcdOf(volume)
-	refs, err := d.disks.holders.get(ctx, diskAt{disk.id, disk.path, disk.datastore})
-	if err != nil {
-		return nil, err
+	refs := disk.holders
+	if refs == nil {
+		found, err := d.disks.holders.get(ctx, diskAt{disk.id, disk.path, disk.datastore})
+		if err != nil {
+			return nil, err
+		}
+		refs = &found
 	}
-	vms, err := d.readAll(ctx, refs)
+	vms, err := d.readAll(ctx, *refs)
 	if err != nil {
 		return nil, err
 	}

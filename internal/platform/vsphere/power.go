@@ -31,6 +31,9 @@ func (d *Driver) SetPower(ctx context.Context, server *platform.Server, action p
 func (d *Driver) shutDownGuest(ctx context.Context, vm *virtualMachine) error {
 	_, err := methods.ShutdownGuest(ctx, d.session.vim, &types.ShutdownGuest{This: vm.Self})
 	switch {
+	case err == nil:
+		d.tasks.watchShutdown(ctx, vm.Self)
+		return nil
 	case !isFault(err, &types.ToolsUnavailable{}):
 		return err
 	case vm.hasTools():

@@ -1,6 +1,7 @@
 package vsphere
 
 import (
+	"cmp"
 	"context"
 	"sync"
 )
@@ -19,7 +20,7 @@ type listing struct {
 func (c *diskCatalog) skim(ctx context.Context, disks []diskAt) (map[diskAt]outcome[listing], error) {
 	var (
 		early      sync.WaitGroup
-		present    map[diskAt]bool
+		present    map[diskAt]*[]moRef
 		presentErr error
 	)
 	early.Go(func() {
@@ -48,16 +49,17 @@ func (c *diskCatalog) skim(ctx context.Context, disks []diskAt) (map[diskAt]outc
 	for _, asked := range disks {
 		if disk := listed[asked.id].value; disk != nil {
 			at := diskAt{id: asked.id, datastore: disk.datastore}
-			listings[asked] = outcome[listing]{value: listing{disk, present[at] || presentElsewhere[at]}}
+			disk.holders = cmp.Or(present[at], presentElsewhere[at])
+			listings[asked] = outcome[listing]{value: listing{disk, disk.holders != nil}}
 		}
 	}
 	return listings, err
 }
 
-// present tells which disks are on the given datastores. What it leaves out is
+// present gives the holders of the disks that are on the given datastores. What it leaves out is
 // not proven gone: a direct read decides that.
-func (c *diskCatalog) present(ctx context.Context, disks []diskAt) (map[diskAt]bool, error) {
-	present := map[diskAt]bool{}
+func (c *diskCatalog) present(ctx context.Context, disks []diskAt) (map[diskAt]*[]moRef, error) {
+	present := map[diskAt]*[]moRef{}
 	if len(disks) == 0 {
 		return present, nil
 	}
@@ -66,7 +68,9 @@ func (c *diskCatalog) present(ctx context.Context, disks []diskAt) (map[diskAt]b
 		return nil, err
 	}
 	for disk, answer := range answers {
-		present[disk] = answer.err == nil
+		if answer.err == nil {
+			present[disk] = &answer.value
+		}
 	}
 	return present, nil
 }

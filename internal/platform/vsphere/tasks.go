@@ -2,6 +2,7 @@ package vsphere
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -56,15 +57,8 @@ func hasEnded(info *types.TaskInfo) bool {
 
 // wait returns the result of a task. A failure to watch it is not the task's.
 func (w *taskWatcher) wait(ctx context.Context, ref moRef) (types.AnyType, error) {
-	ended := make(chan types.TaskInfo, 1)
-	w.mu.Lock()
-	w.waiters[ref] = ended
-	w.mu.Unlock()
-	defer func() {
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		delete(w.waiters, ref)
-	}()
+	ended, leave := w.register(ref)
+	defer leave()
 
 	pause, broken := taskPoll, w.subscribe(ctx, ref)
 	for {
@@ -92,6 +86,33 @@ func (w *taskWatcher) wait(ctx context.Context, ref moRef) (types.AnyType, error
 			return nil, platform.Errorf(platform.Uncertain, "vCenter no longer knows its task %s", ref.Value)
 		case hasEnded(info):
 			return w.result(info)
+		}
+	}
+}
+
+func (w *taskWatcher) register(ref moRef) (ended <-chan types.TaskInfo, leave func()) {
+	result := make(chan types.TaskInfo, 1)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.waiters[ref] = result
+	return result, func() {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		delete(w.waiters, ref)
+	}
+}
+
+// watchShutdown returns once a machine is off, or sooner if the feed cannot
+// tell or the guest takes its time. It spares the caller most of its polling.
+func (w *taskWatcher) watchShutdown(ctx context.Context, vm moRef) {
+	off, leave := w.register(vm)
+	defer leave()
+	if broken := w.subscribe(ctx, vm); broken != nil {
+		select {
+		case <-off:
+		case <-broken:
+		case <-ctx.Done():
+		case <-time.After(taskSafeguard):
 		}
 	}
 }
@@ -163,17 +184,19 @@ func (w *taskWatcher) openFeed(ctx context.Context) (*taskFeed, error) {
 		return nil, err
 	}
 	_, err = methods.CreateFilter(ctx, w.session.vim, &types.CreateFilter{This: collector.Returnval, Spec: types.PropertyFilterSpec{
-		ObjectSet: []types.ObjectSpec{through(list.Returnval, "view")}, PropSet: []types.PropertySpec{propertiesOf("Task", "info")},
+		ObjectSet: []types.ObjectSpec{through(list.Returnval, "view")}, PropSet: []types.PropertySpec{propertiesOf("Task", "info"), propertiesOf(kindVM, "runtime.powerState")},
 	}})
 	feed := &taskFeed{collector: collector.Returnval, list: list.Returnval, broken: make(chan struct{})}
 	feed.additions = newBatcher(w.session, func(ctx context.Context, refs []moRef) (map[moRef]outcome[struct{}], error) {
 		w.mu.Lock()
-		ended := feed.ended
+		// A machine that stops a second time stays on the list.
+		ended := slices.DeleteFunc(feed.ended, func(ref moRef) bool { return slices.Contains(refs, ref) })
 		feed.ended = nil
 		w.mu.Unlock()
 		_, err := methods.ModifyListView(ctx, w.session.vim, &types.ModifyListView{This: feed.list, Add: refs, Remove: ended})
 		return nil, err
 	})
+	feed.additions.patient = true
 	return feed, err
 }
 
@@ -217,7 +240,9 @@ func (w *taskWatcher) deliver(feed *taskFeed, updates *types.UpdateSet) {
 	for _, filter := range updates.FilterSet {
 		for _, object := range filter.ObjectSet {
 			for _, change := range object.ChangeSet {
-				if info, ok := change.Val.(types.TaskInfo); ok && hasEnded(&info) && w.waiters[object.Obj] != nil {
+				info, _ := change.Val.(types.TaskInfo)
+				power, _ := change.Val.(types.VirtualMachinePowerState)
+				if (hasEnded(&info) || power == types.VirtualMachinePowerStatePoweredOff) && w.waiters[object.Obj] != nil {
 					w.waiters[object.Obj] <- info
 					delete(w.waiters, object.Obj)
 					feed.ended = append(feed.ended, object.Obj)
