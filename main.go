@@ -12,8 +12,7 @@ import (
 	"strings"
 	"time"
 
-	framework "github.com/hashicorp/terraform-plugin-framework/provider"
-	"github.com/hashicorp/terraform-plugin-framework/providerserver"
+	"github.com/hashicorp/terraform-plugin-go/tfprotov6/tf6server"
 
 	"github.com/berth/terraform-provider-berth/internal/provider"
 )
@@ -30,9 +29,11 @@ func main() {
 	tune()
 
 	berth := provider.New(provider.Settings{Version: version})
-	err := providerserver.Serve(context.Background(), func() framework.Provider { return berth }, providerserver.ServeOpts{
-		Address: "registry.terraform.io/berth/berth", Debug: *debug,
-	})
+	var options []tf6server.ServeOpt
+	if *debug {
+		options = append(options, tf6server.WithManagedDebug())
+	}
+	err := tf6server.Serve("registry.terraform.io/berth/berth", berth.Server, options...)
 
 	ctx, cancel := context.WithTimeout(context.Background(), logoutTime)
 	if err := berth.Close(ctx); err != nil {
@@ -46,7 +47,7 @@ func main() {
 
 const (
 	gcPercent   = 400
-	memoryLimit = 128 << 20
+	memoryLimit = 192 << 20
 )
 
 // tune cuts the two costs that outweigh the provider's own work in a large plan.

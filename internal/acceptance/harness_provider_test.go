@@ -8,7 +8,6 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/go-plugin"
 	"github.com/hashicorp/terraform-exec/tfexec"
-	"github.com/hashicorp/terraform-plugin-framework/providerserver"
 	"github.com/hashicorp/terraform-plugin-go/tfprotov6/tf6server"
 
 	"github.com/berth/terraform-provider-berth/internal/provider"
@@ -46,7 +45,7 @@ func (s *scene) withProvider() (_ tfcli.Workspace, stop func()) {
 		tf6server.WithoutLogStderrOverride(),
 	}
 	go func() {
-		served <- tf6server.Serve(tfcli.ProviderSource, providerserver.NewProtocol6(instance), options...)
+		served <- tf6server.Serve(tfcli.ProviderSource, instance.Server, options...)
 	}()
 
 	select {

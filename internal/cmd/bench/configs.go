@@ -17,32 +17,59 @@ const (
 // for addresses.
 type fleetConfig func(servers, volumes int) string
 
-func berthFleet(servers, volumes int, listing, more string) string {
-	return tfcli.RequiredProviders + fmt.Sprintf(`
+const (
+	berthProvider = tfcli.RequiredProviders + `
 provider "berth" {
   vsphere = {}
 }
-locals {
-  each = %[2]d
-}
-resource "berth_volume" "disk" {
-  count    = %[1]d * local.each
-  name     = "disk-${count.index}"
-  size_gib = 1
-  vsphere  = { datastore = "fast" }
-}
-resource "berth_server" "fleet" {
-  count       = %[1]d
-  name        = "server-${count.index}"
-  image       = "ubuntu-24.04"
+`
+	volumeArguments = `size_gib = 1
+  vsphere  = { datastore = "fast" }`
+	serverArguments = `image       = "ubuntu-24.04"
   cpus        = 2
   memory_mib  = 2048
   networks    = [{ network = "VM Network" }]
   vsphere     = { cluster = "prod", datastore = "fast" }
-  wait_for_ip = false
+  wait_for_ip = false`
+)
+
+func berthFleet(servers, volumes int, listing, more string) string {
+	return berthProvider + fmt.Sprintf(`
+locals {
+  each = %[2]d
+}
+resource "berth_volume" "disk" {
+  count = %[1]d * local.each
+  name  = "disk-${count.index}"
+  `+volumeArguments+`
+}
+resource "berth_server" "fleet" {
+  count = %[1]d
+  name  = "server-${count.index}"
+  `+serverArguments+`
   %[3]s
 }
 %[4]s`, servers, volumes, listing, more)
+}
+
+// spreadFleet is listedFleet with blocks of its own for each server. With count,
+// each server depends on every volume, and the CLI's work grows with the square.
+func spreadFleet(servers, volumes int) string {
+	config := []byte(berthProvider)
+	for n := range servers {
+		config = fmt.Appendf(config, `
+resource "berth_volume" "of_%[1]d" {
+  count = %[2]d
+  name  = "disk-%[1]d-${count.index}"
+  `+volumeArguments+`
+}
+resource "berth_server" "number_%[1]d" {
+  name = "server-%[1]d"
+  `+serverArguments+`
+  volumes = [for disk in berth_volume.of_%[1]d : { volume_id = disk.id }]
+}`, n, volumes)
+	}
+	return string(config)
 }
 
 func listedFleet(servers, volumes int) string {

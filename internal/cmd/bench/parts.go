@@ -140,7 +140,9 @@ const scaleFactor = 10
 func (b *bench) scale(ctx context.Context) error {
 	costHeading("Ten times the fleet, with instant tasks")
 	for _, servers := range []int{b.servers, scaleFactor * b.servers} {
-		costs, err := b.lifeCycle(ctx, vcenter.Options{Latency: realistic.Latency}, listedFleet(servers, volumesEach))
+		backend, stop := stateServer()
+		costs, err := b.lifeCycle(ctx, vcenter.Options{Latency: realistic.Latency}, backend+spreadFleet(servers, volumesEach))
+		stop()
 		if err != nil {
 			return err
 		}

@@ -62,7 +62,7 @@ func newDiskCatalog(d *Driver) *diskCatalog {
 	}
 	c.bulk, c.holders = newBatcher(d.session, c.retrieveMany), newBatcher(d.session, d.findHolders)
 	c.skims = newBatcher(d.session, c.skim)
-	c.skims.patient = true
+	c.skims.rest = 1
 	return c
 }
 

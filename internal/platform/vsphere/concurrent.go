@@ -59,7 +59,7 @@ func (m *memo[K, V]) forget(key K) { m.entries.Delete(key) }
 const batchLimit = 100
 
 // longestRest keeps one slow answer from delaying the next call as well.
-const longestRest = 50 * time.Millisecond
+const longestRest = 100 * time.Millisecond
 
 // outcome is one key's share of a batch.
 type outcome[V any] struct {
@@ -76,9 +76,9 @@ type batcher[K comparable, V any] struct {
 	// send may leave a key out, which gives its caller the zero value.
 	send func(ctx context.Context, keys []K) (map[K]outcome[V], error)
 
-	// patient makes it rest for a round trip after each call, for a stream of
-	// callers in which fewer requests are worth more than a quick answer.
-	patient bool
+	// rest is how many round trips it pauses after each call, for a stream of
+	// callers to which fewer requests are worth more than a quick answer.
+	rest int
 
 	mu      sync.Mutex
 	waiting []*batch[K, V]
@@ -140,9 +140,9 @@ func (b *batcher[K, V]) drain(ctx context.Context) {
 		began := time.Now()
 		next.outcomes, next.err = b.send(ctx, keys)
 		close(next.answered)
-		if b.patient && len(keys) < batchLimit {
+		if b.rest > 0 && len(keys) < batchLimit {
 			select {
-			case <-time.After(min(time.Since(began), longestRest)):
+			case <-time.After(min(time.Duration(b.rest)*time.Since(began), longestRest)):
 			case <-ctx.Done():
 			}
 		}

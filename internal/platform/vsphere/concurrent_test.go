@@ -12,7 +12,7 @@ import (
 // The clock is synctest's, so the times are exact.
 func TestBatchingNeverHoldsALoneCall(t *testing.T) {
 	const roundTrip = 20 * time.Millisecond
-	for _, patient := range []bool{false, true} {
+	for _, rest := range []int{0, 1} {
 		synctest.Test(t, func(t *testing.T) {
 			var sizes []int
 			b := newBatcher(&session{closed: t.Context()}, func(_ context.Context, keys []int) (map[int]outcome[int], error) {
@@ -24,7 +24,7 @@ func TestBatchingNeverHoldsALoneCall(t *testing.T) {
 				}
 				return doubled, nil
 			})
-			b.patient = patient
+			b.rest = rest
 			ask := func(key int, within time.Duration) {
 				began := time.Now()
 				if got, err := b.get(t.Context(), key); err != nil || got != 2*key || time.Since(began) > within {

@@ -196,7 +196,8 @@ func (w *taskWatcher) openFeed(ctx context.Context) (*taskFeed, error) {
 		_, err := methods.ModifyListView(ctx, w.session.vim, &types.ModifyListView{This: feed.list, Add: refs, Remove: ended})
 		return nil, err
 	})
-	feed.additions.patient = true
+	// A task takes far longer than that, so nobody learns of its end any later.
+	feed.additions.rest = 4
 	return feed, err
 }
 
