@@ -4,6 +4,7 @@ package acceptance
 
 import (
 	"testing"
+	"time"
 
 	"github.com/berth/terraform-provider-berth/internal/sim/vcadmin"
 	"github.com/berth/terraform-provider-berth/internal/sim/vcenter"
@@ -36,11 +37,10 @@ func TestMainJobOnUnmodifiedSimulator(t *testing.T) {
 		s.image, s.cluster, s.datastore = "DC0_H0_VM0", "DC0_C0", "LocalDS_0"
 		own := []string{"DC0_H0_VM0", "DC0_H0_VM1", "DC0_C0_RP0_VM0", "DC0_C0_RP0_VM1"}
 		s.configureMainJob()
-		// Its guests report no address.
-		s.must(s.workspace.Write("override.tf", block(`resource "berth_server" "db"`, `wait_for_ip = false`)))
-		s.installBinary()
+		// Its guests have no agent, which takes a minute to tell at the usual pace.
+		s.pace.Agent = time.Millisecond
 
-		s.apply().wantChanges(mainJobCreated)
+		s.apply().wantChanges(mainJobCreated).wantWarning("No address known", "wait_for_ip")
 		s.wantOnPlatform(append(own, "db-1", "db-1-data", "db-1-wal", "db-1-scratch")...)
 		s.wantSlots("db-1", mainJobSlots)
 		vm := s.vm("db-1")
