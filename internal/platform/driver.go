@@ -94,6 +94,9 @@ type Capabilities struct {
 	BootsAtCreation bool
 	// Deallocates means that the power state Deallocated exists.
 	Deallocates bool
+	// ProviderIDScheme starts every Server.ProviderID, in lower case. LookupServer
+	// finds a server by the rest of that.
+	ProviderIDScheme string
 }
 
 // Ref names an object across runs. Only ID is required.

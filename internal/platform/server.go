@@ -100,6 +100,8 @@ type Server struct {
 	Snapshots  []string
 	Host       string
 	ProviderID string
+	// NodeLabels are for its Kubernetes node. Their values need not be valid there.
+	NodeLabels map[string]string
 	Native     Native
 }
 

@@ -69,8 +69,9 @@ func (p *Provider) Metadata(_ context.Context, _ provider.MetadataRequest, resp 
 
 type model struct {
 	tfkit.Record
-	Paused         types.Bool  `tfsdk:"paused"`
-	MaxDisruptions types.Int64 `tfsdk:"max_concurrent_disruptions"`
+	Kubernetes     types.Object `tfsdk:"kubernetes"`
+	Paused         types.Bool   `tfsdk:"paused"`
+	MaxDisruptions types.Int64  `tfsdk:"max_concurrent_disruptions"`
 }
 
 // Schema implements provider.Provider.
@@ -78,6 +79,7 @@ func (p *Provider) Schema(_ context.Context, _ provider.SchemaRequest, resp *pro
 	resp.Schema = schema.Schema{
 		MarkdownDescription: "Manages servers and the volumes that outlive them. Configure exactly one platform; aliases give several.",
 		Attributes: map[string]schema.Attribute{
+			"kubernetes": kubernetesAttribute(),
 			"paused": schema.BoolAttribute{
 				Optional: true,
 				MarkdownDescription: "Makes every planned write an error, and keeps missing objects in the state, as during a restore. " +
@@ -85,7 +87,7 @@ func (p *Provider) Schema(_ context.Context, _ provider.SchemaRequest, resp *pro
 			},
 			"max_concurrent_disruptions": schema.Int64Attribute{
 				Optional: true, Validators: tfkit.Between(1, 1<<16),
-				MarkdownDescription: "How many servers are restarted at a time. Time in this line does not count against a timeout. Default `1`.",
+				MarkdownDescription: "How many servers are restarted or drained at a time. Time in this line does not count against a timeout. Default `1`.",
 			},
 		},
 	}
@@ -96,12 +98,15 @@ func (p *Provider) Schema(_ context.Context, _ provider.SchemaRequest, resp *pro
 
 // Configure implements provider.Provider. It connects to nothing.
 func (p *Provider) Configure(ctx context.Context, req provider.ConfigureRequest, resp *provider.ConfigureResponse) {
-	if !req.Config.Raw.IsFullyKnown() {
+	config := tfkit.Load[model](ctx, req.Config.Schema.Type(), req.Config.Raw)
+	withoutCluster := config
+	withoutCluster.Kubernetes = types.ObjectNull(config.Kubernetes.AttributeTypes(ctx))
+	if !tfkit.Known(tfkit.Encode(withoutCluster)) {
 		// An unknown value must not fall back to a variable, which may name another platform.
 		resp.ResourceData, resp.DataSourceData = nil, nil
 		return
 	}
-	client, err := p.newClient(tfkit.Load[model](ctx, req.Config.Schema.Type(), req.Config.Raw))
+	client, err := p.newClient(config)
 	if !tfkit.Fail(&resp.Diagnostics, "configure the provider", err) {
 		resp.ResourceData, resp.DataSourceData = client, client
 	}
@@ -126,7 +131,8 @@ func (p *Provider) newClient(config model) (*tfkit.Client, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.engines = append(p.engines, engine)
-	return tfkit.NewClient(engine, chosen), nil
+	cluster, err := newCluster(config.Kubernetes, env, engine)
+	return tfkit.NewClient(engine, chosen, cluster), err
 }
 
 func (p *Provider) choose(config model) (tfkit.Platform, error) {

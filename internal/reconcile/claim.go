@@ -96,7 +96,7 @@ func adoptedElsewhere(ctx context.Context, ref platform.Ref, name string, marks 
 	if ref.Token == "" || marks.Token == "" || ref.Token == marks.Token {
 		return false
 	}
-	warn(ctx, "Not deleted", "%q (%s) has been adopted by another resource, so it was only removed from this state.", name, ref.ID)
+	Warn(ctx, "Not deleted", "%q (%s) has been adopted by another resource, so it was only removed from this state.", name, ref.ID)
 	return true
 }
 

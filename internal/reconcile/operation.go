@@ -65,7 +65,8 @@ func operations(ctx context.Context) []*Operation {
 	return nil
 }
 
-func warn(ctx context.Context, summary, format string, args ...any) {
+// Warn adds a warning to the operation that ctx belongs to.
+func Warn(ctx context.Context, summary, format string, args ...any) {
 	warning := Warning{summary, fmt.Sprintf(format, args...)}
 	for _, op := range operations(ctx) {
 		op.mu.Lock()

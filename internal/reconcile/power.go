@@ -54,7 +54,7 @@ func (r *serverRun) stop(ctx context.Context, manner stopManner) error {
 			return finished, platform.Errorf(platform.Failed, "the server %q cannot be stopped gracefully: %s", server.Name, refusal).
 				Advise("Nothing was forced. Shut it down from inside, or set `power_state = \"stopped\"`, which cuts the power if it must.")
 		case refusal != "":
-			warn(ctx, "Server powered off by force", "The power of %q was cut, because %s.", server.Name, refusal)
+			Warn(ctx, "Server powered off by force", "The power of %q was cut, because %s.", server.Name, refusal)
 			return r.power(ctx, server, log, "the power-off", platform.PowerOff)
 		case asked:
 			return waitFor(awaitedShutdown), nil
@@ -117,7 +117,7 @@ func (r *serverRun) waitForAddress(ctx context.Context) error {
 			return finished, platform.Errorf(platform.Failed, "the server stopped before it reported an address").
 				Advise("Check its console. If the guest is meant to power itself off, set `wait_for_ip = false`.")
 		case server.Agentless && time.Since(since) > r.engine.pace.Agent:
-			warn(ctx, "No address known", "%q has no guest agent to report its address. "+
+			Warn(ctx, "No address known", "%q has no guest agent to report its address. "+
 				"Install one in the image, or set `wait_for_ip = false`.", server.Name)
 			return finished, nil
 		default:
@@ -132,10 +132,12 @@ type restart struct {
 	disrupting bool
 	// awaitAddress makes the disruption last until the guest is back.
 	awaitAddress bool
+	// stopped is set once the server is off.
+	stopped bool
 }
 
 func (e *Engine) awaitDisruption(ctx context.Context) error {
-	return offTheClock(ctx, func() error { return e.disruptions.acquire(ctx, "the restart of another server") })
+	return offTheClock(ctx, func() error { return e.disruptions.acquire(ctx, "the restart or drain of another server") })
 }
 
 // beginRestart waits for its turn and stops the server. Whatever the error,
@@ -145,11 +147,15 @@ func (r *serverRun) beginRestart(ctx context.Context, awaitAddress bool) (*resta
 	r.current = false
 	begun := &restart{disrupting: err == nil, awaitAddress: awaitAddress}
 	if err == nil {
+		err = r.leave(ctx)
+	}
+	if err == nil {
 		err = r.mark(ctx, func(_ *platform.Server, marks *platform.Marks) { marks.Restarting = true })
 	}
 	if err == nil {
 		err = r.stop(ctx, gracefulOnly)
 	}
+	begun.stopped = err == nil
 	return begun, err
 }
 
@@ -176,7 +182,12 @@ func (r *serverRun) finishRestart(ctx context.Context, begun *restart, start boo
 		return err
 	}
 	if start && begun.awaitAddress {
-		return r.waitForAddress(ctx)
+		if err := r.waitForAddress(ctx); err != nil {
+			return err
+		}
 	}
-	return nil
+	if begun.stopped {
+		return r.join(ctx, Reboot)
+	}
+	return r.join(ctx, NoBoot)
 }

@@ -19,6 +19,8 @@ type ServerGoal struct {
 	// Volumes is the server's list, and FormerVolumes the ids that were on it before.
 	Volumes       []Attachment
 	FormerVolumes []string
+	// Member is nil for a server that is in no cluster.
+	Member Member
 }
 
 // movableVolumes lets those change their slot that the plan has seen on the
@@ -126,6 +128,7 @@ func (e *Engine) UpdateServer(ctx context.Context, ref platform.Ref, goal Server
 // reach takes the steps of a create or an update. A server that is to be off
 // stops first, and one that is to run starts last.
 func (r *serverRun) reach(ctx context.Context, goal ServerGoal) error {
+	r.member = goal.Member
 	var before *platform.Server
 	err := r.until(ctx, func(_ context.Context, server *platform.Server, _ *writeLog) (progress, error) {
 		before = server
@@ -142,7 +145,7 @@ func (r *serverRun) reach(ctx context.Context, goal ServerGoal) error {
 		goal.Power = cmp.Or(goal.Power, platform.Running)
 	}
 	if goal.Power.Off() {
-		if err := r.powerDown(ctx, goal.Power); err != nil {
+		if err := r.drained(ctx, func() error { return r.powerDown(ctx, goal.Power) }); err != nil {
 			return err
 		}
 	}
@@ -160,7 +163,7 @@ func (r *serverRun) reach(ctx context.Context, goal ServerGoal) error {
 	}
 	booted := before.Power != platform.Running || goal.Spec.Newborn || platform.Differs(corrected, platform.AttrNetworks)
 	if !booted || r.last.Power != platform.Running {
-		return nil
+		return r.join(ctx, NoBoot)
 	}
 	if goal.Spec.Newborn || before.Setup.Pending {
 		if err := r.waitForSetup(ctx); err != nil {
@@ -168,9 +171,18 @@ func (r *serverRun) reach(ctx context.Context, goal ServerGoal) error {
 		}
 	}
 	if goal.WaitForIP {
-		return r.waitForAddress(ctx)
+		if err := r.waitForAddress(ctx); err != nil {
+			return err
+		}
 	}
-	return nil
+	switch {
+	case goal.Spec.Newborn:
+		return r.join(ctx, FirstBoot)
+	case before.Power.Off():
+		return r.join(ctx, Reboot)
+	default:
+		return r.join(ctx, NoBoot)
+	}
 }
 
 // correct removes differences until none is left, and returns those it met.

@@ -52,10 +52,11 @@ func (e *Engine) buildServer(ctx context.Context, goal ServerGoal, preview platf
 		Image: goal.Spec.Image, ImageID: preview.ImageID,
 	}
 	goal.Spec.Newborn = true
-	server, err := e.obtainServer(ctx, goal, preview, marks)
+	server, userData, err := e.obtainServer(ctx, goal, preview, marks)
 	if err != nil {
 		return nil, err
 	}
+	goal.Spec.UserData.Content = userData
 	adopted := !server.Marks.Unfinished
 	goal.Spec.Newborn = !adopted
 	goal.FormerVolumes = server.Marks.Listed
@@ -78,7 +79,6 @@ func (e *Engine) buildServer(ctx context.Context, goal ServerGoal, preview platf
 	case adopted:
 		return nil, err
 	case platform.Is(err, platform.Misplaced):
-
 		return nil, cmp.Or(run.tearDown(ctx), err)
 	default:
 		return run.handOver(ctx, goal.Volumes, marks.Token, err)
@@ -87,18 +87,35 @@ func (e *Engine) buildServer(ctx context.Context, goal ServerGoal, preview platf
 
 func nameKey(place, name string) key { return key(place + "/" + strings.ToLower(name)) }
 
-// obtainServer returns the server to go on with, made now or found.
-func (e *Engine) obtainServer(ctx context.Context, goal ServerGoal, preview platform.ServerPreview, marks platform.Marks) (*platform.Server, error) {
-	var server *platform.Server
+// obtainServer returns the server to go on with, made now or found, and the
+// user data that it boots with.
+func (e *Engine) obtainServer(ctx context.Context, goal ServerGoal, preview platform.ServerPreview, marks platform.Marks) (*platform.Server, []byte, error) {
+	var (
+		server    *platform.Server
+		admission = Admission{UserData: goal.Spec.UserData.Content}
+	)
 	nameWait, volumeWait := e.newGrace(), e.newGrace()
 	err := e.until(ctx, func(ctx context.Context) (_ progress, err error) {
 		if server, err = e.driver.FindServer(ctx, goal.Spec); err != nil {
 			return again, err
 		}
 		if server != nil {
-			return e.considerServer(ctx, server, marks, nameWait)
+			if result, err := e.considerServer(ctx, server, goal.Member, marks, nameWait); err != nil || !result.done || !server.Marks.Unfinished {
+				return result, err
+			}
+		}
+		if admission, err = e.admit(ctx, goal, server); err != nil {
+			return finished, err
+		}
+		if server != nil && admission.Renewed && (e.capabilities.BootsAtCreation || !server.Power.Off()) {
+			// It has read its user data, and can never join with that.
+			return again, e.discard(ctx, server, goal.Member)
+		}
+		if server != nil {
+			return finished, nil
 		}
 		birth := platform.ServerBirth{Spec: goal.Spec, Marks: marks}
+		birth.Spec.UserData.Content = admission.UserData
 		if e.capabilities.BootsAtCreation {
 			var result progress
 			if birth.Attach, result, err = e.birthAttachments(ctx, preview, goal.Volumes, volumeWait); err != nil || !result.done {
@@ -113,24 +130,30 @@ func (e *Engine) obtainServer(ctx context.Context, goal ServerGoal, preview plat
 		e.taken.add(serverKey(server.Ref.ID))
 		return finished, nil
 	})
-	return server, err
+	return server, admission.UserData, err
+}
+
+// discard tears down an unfinished server that cannot be resumed.
+func (e *Engine) discard(ctx context.Context, server *platform.Server, member Member) error {
+	run, err := e.lockServer(ctx, server.Ref)
+	if err != nil {
+		return err
+	}
+	defer run.unlock()
+	e.log.InfoContext(ctx, "removing an unfinished server to start again", "server", server.Name)
+	run.member = member
+	return run.tearDown(ctx)
 }
 
 // considerServer is the turn of a Create that has found a server under its name.
-func (e *Engine) considerServer(ctx context.Context, server *platform.Server, marks platform.Marks, wait *grace) (progress, error) {
+func (e *Engine) considerServer(ctx context.Context, server *platform.Server, member Member, marks platform.Marks, wait *grace) (progress, error) {
 	object := serverKey(server.Ref.ID)
 	if server.Status == platform.StatusDeleting {
 		return waitFor("the deletion of the server that has this name"), nil
 	}
 	switch v := judge(server.Marks, marks, e.taken.has(object), e.adoptOrphans); v {
 	case startOver:
-		run, err := e.lockServer(ctx, server.Ref)
-		if err != nil {
-			return finished, err
-		}
-		defer run.unlock()
-		e.log.InfoContext(ctx, "removing an unfinished server made from other inputs", "server", server.Name)
-		return again, run.tearDown(ctx)
+		return again, e.discard(ctx, server, member)
 	case ours, resume, adopt:
 		mine, err := e.take(ctx, object)
 		if err != nil || mine {
@@ -152,7 +175,7 @@ func (r *serverRun) handOver(ctx context.Context, listed []Attachment, token str
 	if ctx.Err() == nil && r.finish(ctx, attached, token) == nil {
 		return r.last, cause
 	}
-	warn(ctx, "Server left unfinished", "%q (%s) exists but is not in the state. The next apply goes on with it. "+
+	Warn(ctx, "Server left unfinished", "%q (%s) exists but is not in the state. The next apply goes on with it. "+
 		"To be rid of it instead, import it by that id and destroy it.", r.last.Name, r.ref.ID)
 	return nil, cause
 }

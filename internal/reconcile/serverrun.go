@@ -10,6 +10,8 @@ import (
 type serverRun struct {
 	engine *Engine
 	ref    platform.Ref
+	// member is nil for a server that is in no cluster.
+	member Member
 	lock   semaphore
 	locked bool
 	// last is the latest observation. It is current only from a turn that

@@ -9,6 +9,11 @@ import (
 
 // DeleteServer deletes a server with its own disks, and keeps every other disk.
 func (e *Engine) DeleteServer(ctx context.Context, ref platform.Ref) error {
+	return e.DeleteMember(ctx, ref, nil)
+}
+
+// DeleteMember is DeleteServer for a server that may be in a cluster, which it leaves first.
+func (e *Engine) DeleteMember(ctx context.Context, ref platform.Ref, member Member) error {
 	if err := e.CheckWritable(); err != nil {
 		return err
 	}
@@ -21,6 +26,7 @@ func (e *Engine) DeleteServer(ctx context.Context, ref platform.Ref) error {
 		return err
 	}
 	defer run.unlock()
+	run.member = member
 	return run.tearDown(ctx)
 }
 
@@ -36,10 +42,29 @@ func (e *Engine) CheckServerDeletable(server *platform.Server) error {
 	return nil
 }
 
-// tearDown decides each step from a fresh look, so it is safe to repeat, and
-// the look before the deletion is one that shows no disk to keep.
+// tearDown checks for blockers before anything is drained or stopped.
 func (r *serverRun) tearDown(ctx context.Context) error {
-	err := r.until(ctx, func(ctx context.Context, server *platform.Server, log *writeLog) (progress, error) {
+	adopted := false
+	err := r.until(ctx, func(ctx context.Context, server *platform.Server, _ *writeLog) (progress, error) {
+		if adopted = adoptedElsewhere(ctx, r.ref, server.Name, server.Marks); adopted {
+			return finished, nil
+		}
+		return finished, r.engine.CheckServerDeletable(server)
+	})
+	if err == nil && !adopted {
+		err = r.drained(ctx, func() error { return r.dismantle(ctx) })
+	}
+	if !platform.Is(err, platform.NotFound) {
+		return err
+	}
+	return r.withMember(ctx, func(ctx context.Context) (string, error) { return "", r.member.Forget(ctx) })
+}
+
+// dismantle ends with NotFound once the server is gone. It decides each step
+// from a fresh look, so it is safe to repeat, and the look before the deletion
+// is one that shows no disk to keep.
+func (r *serverRun) dismantle(ctx context.Context) error {
+	return r.until(ctx, func(ctx context.Context, server *platform.Server, log *writeLog) (progress, error) {
 		if adoptedElsewhere(ctx, r.ref, server.Name, server.Marks) {
 			return finished, nil
 		}
@@ -55,10 +80,6 @@ func (r *serverRun) tearDown(ctx context.Context) error {
 		}
 		return r.write(ctx, server, log, "the deletion", func() error { return r.engine.driver.DeleteServer(ctx, server) })
 	})
-	if platform.Is(err, platform.NotFound) {
-		return nil
-	}
-	return err
 }
 
 func (r *serverRun) detachKept(ctx context.Context, server *platform.Server, log *writeLog, kept []*platform.Disk) (progress, error) {
@@ -75,7 +96,7 @@ func (r *serverRun) detachKept(ctx context.Context, server *platform.Server, log
 		change.Marks = change.Marks.WithoutListed(disk.VolumeID)
 		names[i] = disk.String()
 		if disk.VolumeID == "" {
-			warn(ctx, "Disk kept", "%s is not one of the disks that %q was made with, so it is kept. Nothing manages it now.", disk, server.Name)
+			Warn(ctx, "Disk kept", "%s is not one of the disks that %q was made with, so it is kept. Nothing manages it now.", disk, server.Name)
 		}
 	}
 	description := "the detach of " + strings.Join(names, ", ")

@@ -75,7 +75,7 @@ func (e *Engine) PreviewVolume(ctx context.Context, spec platform.VolumeSpec) (p
 func (e *Engine) DevicePath(ctx context.Context, volume *platform.Volume) string {
 	path, err := look(ctx, e, func(ctx context.Context) (string, error) { return e.driver.DevicePath(ctx, volume) })
 	if err != nil {
-		warn(ctx, "No device path known", "The device path of %q could not be read: %s", volume.Name, err)
+		Warn(ctx, "No device path known", "The device path of %q could not be read: %s", volume.Name, err)
 	}
 	return path
 }

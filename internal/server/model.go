@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/hashicorp/terraform-plugin-framework-timeouts/resource/timeouts"
@@ -33,6 +34,7 @@ type model struct {
 	Labels             types.Map      `tfsdk:"labels"`
 	Description        types.String   `tfsdk:"description"`
 	DeletionProtection types.Bool     `tfsdk:"deletion_protection"`
+	KubernetesNode     types.Object   `tfsdk:"kubernetes_node"`
 	Timeouts           timeouts.Value `tfsdk:"timeouts"`
 	Status             types.String   `tfsdk:"status"`
 	IPAddress          types.String   `tfsdk:"ip_address"`
@@ -87,11 +89,11 @@ func (m model) declaredIn(config model) model {
 
 // goal takes what is wanted from config, where an argument that is left out is
 // null, and the defaults from the plan.
-func goal(client *tfkit.Client, config, plan, prior model) reconcile.ServerGoal {
+func goal(ctx context.Context, client *tfkit.Client, config, plan, prior model) reconcile.ServerGoal {
 	return reconcile.ServerGoal{
 		Spec: config.spec(client, prior), Power: config.power(),
 		AllowRestart: plan.AllowRestart.ValueBool(), WaitForIP: plan.WaitForIP.ValueBool(),
-		Volumes: config.volumes(client), FormerVolumes: prior.volumeIDs(),
+		Volumes: config.volumes(client), FormerVolumes: prior.volumeIDs(), Member: plan.member(ctx, client, prior),
 	}
 }
 

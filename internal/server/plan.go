@@ -46,6 +46,9 @@ func (r *Resource) ModifyPlan(ctx context.Context, req resource.ModifyPlanReques
 		p.planCreate(ctx)
 	default:
 		replaced := p.planUpdate(ctx)
+		if len(replaced) == 0 {
+			p.checkNode(false)
+		}
 		for _, attribute := range replaced {
 			resp.RequiresReplace.Append(tfkit.Path(attribute))
 		}
@@ -88,6 +91,9 @@ func (p *planner) planDelete(ctx context.Context, action string, protected bool)
 	if p.client == nil || tfkit.Fail(p.diags, action, p.client.CheckWritable()) {
 		return
 	}
+	if cluster := p.client.Cluster; !p.prior.KubernetesNode.IsNull() && cluster != nil && !cluster.SkipDrain {
+		p.client.FailPlan(p.diags, action, cluster.CheckConfigured())
+	}
 	switch server, err := p.client.ReadServer(ctx, p.ref(), nil); {
 	case err == nil:
 		tfkit.Fail(p.diags, action, p.client.CheckServerDeletable(server))
@@ -97,6 +103,7 @@ func (p *planner) planDelete(ctx context.Context, action string, protected bool)
 }
 
 func (p *planner) planCreate(ctx context.Context) {
+	p.checkNode(true)
 	action := "create " + p.config.String()
 	if p.config.Image.IsNull() {
 		tfkit.Fail(p.diags, action, platform.Errorf(platform.Invalid, "a new server needs an image").At(platform.AttrImage).Advise("Set `image`."))

@@ -86,12 +86,21 @@ func (p *planner) keepKnown() {
 		}
 	}
 	plan.planVolumes(prior, p.memory)
-	if p.memory.StaleList && prior.Status.ValueString() == string(platform.StatusReady) && tfkit.Same(*plan, prior, onlyRecorded...) &&
-		p.client != nil && p.client.CheckWritable() == nil {
+	if p.memory.StaleList {
 		// Left alone, the mark would let a later Delete take the volume from this server.
-		plan.Status = types.StringUnknown()
-		p.diags.AddWarning("A server's record of its volumes is out of date", fmt.Sprintf(
-			"On the platform, the %s still lists a volume that is no longer in `volumes`. The update changes only that record.", prior))
+		p.planTidyUp("A server's record of its volumes is out of date", "On the platform, the %s still lists a volume that is no longer in `volumes`. The update mends that record.")
+	}
+	if p.memory.Cordoned && !plan.KubernetesNode.IsNull() && plan.power() == platform.Running {
+		p.planTidyUp("A Kubernetes node was left cordoned", "An earlier run cordoned the Node of the %s. Unless the server is destroyed, an update uncordons it.")
+	}
+}
+
+// planTidyUp plans an update for work that no argument shows, unless a pause
+// would turn that into an error.
+func (p *planner) planTidyUp(summary, detail string) {
+	if p.prior.Status.ValueString() == string(platform.StatusReady) && p.client != nil && p.client.CheckWritable() == nil {
+		p.plan.Status = types.StringUnknown()
+		p.diags.AddWarning(summary, fmt.Sprintf(detail, p.prior))
 	}
 }
 

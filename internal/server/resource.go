@@ -40,7 +40,7 @@ func (r *Resource) Create(ctx context.Context, req resource.CreateRequest, resp 
 	m, config := tfkit.Load[model](ctx, objectType, req.Plan.Raw), tfkit.Load[model](ctx, objectType, req.Config.Raw)
 	ctx, end := tfkit.BeginWrite(ctx, m.Timeouts.Create, diags)
 	defer end()
-	server, err := r.Client.CreateServer(ctx, goal(r.Client, config, m, model{}))
+	server, err := r.Client.CreateServer(ctx, goal(ctx, r.Client, config, m, model{}))
 	if tfkit.Fail(diags, "create "+m.String(), err); server == nil {
 		return
 	}
@@ -69,12 +69,17 @@ func (r *Resource) Read(ctx context.Context, req resource.ReadRequest, resp *res
 		if r.Client.FailRefresh(ctx, diags, m.String(), err) {
 			resp.State.RemoveResource(ctx)
 			tfkit.Memory{}.Save(ctx, resp.Private, diags)
+			if !m.KubernetesNode.IsNull() {
+				diags.AddWarning("A Kubernetes node may be left over", fmt.Sprintf("The %s is gone. If its Node %s is still in the cluster, "+
+					"a new server of that name removes it; otherwise delete it by hand.", m, m.nodeName()))
+			}
 		}
 		return
 	}
 	if tfkit.Fail(diags, "refresh "+m.String(), r.refresh(ctx, &m, &memory, server)) {
 		return
 	}
+	m.refreshNode(ctx, r.Client, &memory, diags)
 	tfkit.WarnIfFailed(diags, m.String(), server.Status, server.Reason)
 	memory.Save(ctx, resp.Private, diags)
 	tfkit.Store(ctx, m, &resp.State.Raw, diags)
@@ -99,7 +104,7 @@ func (r *Resource) Update(ctx context.Context, req resource.UpdateRequest, resp 
 	m, config := tfkit.Load[model](ctx, objectType, req.Plan.Raw), tfkit.Load[model](ctx, objectType, req.Config.Raw)
 	prior, memory := tfkit.Load[model](ctx, objectType, req.State.Raw), tfkit.Recall(ctx, req.Private, diags)
 	if !tfkit.Same(m, prior, onlyRecorded...) {
-		wanted := goal(r.Client, m.declaredIn(config), m, prior)
+		wanted := goal(ctx, r.Client, m.declaredIn(config), m, prior)
 		steer(wanted.Volumes, m, prior, memory)
 		if m.power() != prior.power() {
 			wanted.Power = m.power()
@@ -122,7 +127,7 @@ func (r *Resource) Update(ctx context.Context, req resource.UpdateRequest, resp 
 		}
 		m.resolve(r.Client, server)
 		memory.Saw(server.Ref)
-		memory.Homes, memory.Restarting, memory.StaleList = m.homes(), false, false
+		memory.Homes, memory.Restarting, memory.StaleList, memory.Cordoned = m.homes(), false, false, false
 	}
 	memory.Protected = m.DeletionProtection.ValueBool()
 	memory.Save(ctx, resp.Private, diags)
@@ -139,7 +144,7 @@ func (r *Resource) Delete(ctx context.Context, req resource.DeleteRequest, resp 
 	}
 	ctx, end := tfkit.BeginWrite(ctx, m.Timeouts.Delete, diags)
 	defer end()
-	tfkit.Fail(diags, "delete "+m.String(), r.Client.DeleteServer(ctx, memory.Ref(m.ID.ValueString())))
+	tfkit.Fail(diags, "delete "+m.String(), r.Client.DeleteMember(ctx, memory.Ref(m.ID.ValueString()), m.member(ctx, r.Client, m)))
 }
 
 // ImportState takes whatever finds one server on the platform.

@@ -77,6 +77,7 @@ func (r *Resource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *r
 		},
 		"allow_restart":       tfkit.Flag(false, "Lets a change that needs it stop the server gracefully and start it again. Otherwise such a change is a plan error."),
 		"wait_for_ip":         tfkit.Flag(true, "Waits after each start until the guest reports an address."),
+		"kubernetes_node":     nodeAttribute(),
 		"labels":              tfkit.Labels(),
 		"description":         tfkit.Description(),
 		"deletion_protection": tfkit.DeletionProtection(),

@@ -6,6 +6,7 @@ import (
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
 
+	"github.com/berth/terraform-provider-berth/internal/node"
 	"github.com/berth/terraform-provider-berth/internal/platform"
 	"github.com/berth/terraform-provider-berth/internal/reconcile"
 )
@@ -19,13 +20,17 @@ type Client struct {
 	Volume  Slot[platform.VolumeOptions, *platform.Volume]
 	Disk    Slot[platform.DiskOptions, *platform.Disk]
 
+	// Cluster is nil while its settings are unknown.
+	Cluster *node.Cluster
+
 	reported sync.Map
 }
 
 // NewClient binds an engine to its platform.
-func NewClient(engine *reconcile.Engine, p Platform) *Client {
+func NewClient(engine *reconcile.Engine, p Platform, cluster *node.Cluster) *Client {
 	return &Client{
 		Engine:  engine,
+		Cluster: cluster,
 		Server:  Slot[platform.ServerOptions, *platform.Server]{p.Name, p.Server},
 		Network: Slot[platform.NetworkOptions, platform.Network]{p.Name, p.Network},
 		Volume:  Slot[platform.VolumeOptions, *platform.Volume]{p.Name, p.Volume},
@@ -57,6 +62,15 @@ func (c *Client) FailPlan(diags *diag.Diagnostics, action string, err error) {
 	Fail(diags, action, err)
 }
 
+// WarnOnce is for trouble that every resource would report alike.
+func (c *Client) WarnOnce(diags *diag.Diagnostics, summary string, err error) {
+	if _, repeated := c.reported.LoadOrStore(summary, struct{}{}); !repeated {
+		diags.AddWarning(summary, detail(platform.AsError(err))+keptAsItWas)
+	}
+}
+
+const keptAsItWas = "\n\nThe state is kept as it was."
+
 // FailRefresh handles an error of Read, and reports whether the object is
 // proven gone. In every other case its state is kept.
 func (c *Client) FailRefresh(ctx context.Context, diags *diag.Diagnostics, object string, err error) (gone bool) {
@@ -64,7 +78,7 @@ func (c *Client) FailRefresh(ctx context.Context, diags *diag.Diagnostics, objec
 	case failure.Kind == platform.NotFound:
 		return true
 	case failure.Kind == platform.Unreachable && ctx.Err() == nil:
-		diags.AddWarning("Cannot refresh "+object, detail(failure)+"\n\nIts state is kept as it was.")
+		diags.AddWarning("Cannot refresh "+object, detail(failure)+keptAsItWas)
 	case failure.Kind == platform.Unauthenticated:
 		c.FailPlan(diags, "refresh "+object, err)
 	default:

@@ -26,6 +26,8 @@ type Memory struct {
 	SizeBytes int64 `json:"size_bytes,omitempty"`
 	// Restarting means that a killed run left the server stopped.
 	Restarting bool `json:"restarting,omitempty"`
+	// Cordoned means that a run cordoned the server's node, and did not lift that.
+	Cordoned bool `json:"cordoned,omitempty"`
 	// StaleList means that the server's marks list a volume that its state does not.
 	StaleList bool `json:"stale_list,omitempty"`
 	// Imported means that the platform cannot tell what the object's creation was

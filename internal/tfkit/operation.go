@@ -41,6 +41,12 @@ func BeginWrite(ctx context.Context, limit Limit, diags *diag.Diagnostics) (cont
 	return begin(ctx, limit, writeTimeout, diags)
 }
 
+// WriteLimit is the time that BeginWrite would give.
+func WriteLimit(ctx context.Context, limit Limit) time.Duration {
+	timeout, _ := limit(ctx, writeTimeout) // BeginWrite reports a bad value
+	return timeout
+}
+
 // BeginRead is BeginWrite for a refresh, a plan or an import.
 func BeginRead(ctx context.Context, limits timeouts.Value, diags *diag.Diagnostics) (context.Context, func()) {
 	return begin(ctx, limits.Read, readTimeout, diags)

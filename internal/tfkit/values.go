@@ -132,15 +132,33 @@ func DroppedKeys(config, prior types.Map) []string {
 // RefreshMap puts the observed values under the declared keys, and leaves out
 // those that are missing.
 func RefreshMap(prior types.Map, observed map[string]string) types.Map {
+	return refreshMap(prior, func(key, declared string) (string, bool) {
+		value, present := platform.Label(observed, key)
+		if platform.SameValue(value, declared) {
+			value = declared
+		}
+		return value, present
+	})
+}
+
+// RefreshExactMap is RefreshMap for a store in which letter case counts.
+func RefreshExactMap(prior types.Map, observed map[string]string) types.Map {
+	return refreshMap(prior, func(key, _ string) (string, bool) {
+		value, present := observed[key]
+		return value, present
+	})
+}
+
+func refreshMap(prior types.Map, observe func(key, declared string) (string, bool)) types.Map {
 	if prior.IsNull() {
 		return prior
 	}
 	elements := prior.Elements()
 	for key, declared := range StringMap(prior) {
-		if value, present := platform.Label(observed, key); !present {
-			delete(elements, key)
-		} else if !platform.SameValue(value, declared) {
+		if value, present := observe(key, declared); present {
 			elements[key] = types.StringValue(value)
+		} else {
+			delete(elements, key)
 		}
 	}
 	return types.MapValueMust(types.StringType, elements)

@@ -65,7 +65,7 @@ func New(config Config) (*Driver, error) {
 
 // Capabilities implements platform.Driver.
 func (d *Driver) Capabilities() platform.Capabilities {
-	return platform.Capabilities{LUNs: allLUNs, BatchesDisks: true}
+	return platform.Capabilities{LUNs: allLUNs, BatchesDisks: true, ProviderIDScheme: providerIDScheme}
 }
 
 // Scope is the instance UUID of the vCenter, which outlives a change of address.

@@ -13,6 +13,12 @@ import (
 	"github.com/berth/terraform-provider-berth/internal/platform"
 )
 
+const (
+	providerIDScheme = "vsphere://"
+	// hostLabel is the key that Cluster API uses for the same purpose.
+	hostLabel = "node.cluster.x-k8s.io/esxi-host"
+)
+
 // virtualMachine is one reading of a machine. Several callers may share it,
 // so it is never changed.
 type virtualMachine struct {
@@ -152,13 +158,13 @@ func (d *Driver) server(ctx context.Context, vm *virtualMachine) (*platform.Serv
 		Disks: vm.disks(), Slots: dataSlots(config.Version, vm.devices()),
 		Agentless:       !vm.hasTools(),
 		MayHaveUserData: vm.extra.get(keyUserData) != "" || vm.extra.get(keyIgnition) != "",
-		ProviderID:      "vsphere://" + strings.ToLower(config.Uuid),
+		ProviderID:      providerIDScheme + strings.ToLower(config.Uuid),
 		Native:          vm,
 	}
 	d.vmRefs.Store(server.Ref.ID, vm.Self.Value)
 	server.Status, server.Reason = vm.status()
 	if host := vm.entity(vm.Runtime.Host); host != nil {
-		server.Host = host.name
+		server.Host, server.NodeLabels = host.name, map[string]string{hostLabel: host.name}
 	}
 	for _, snapshot := range vm.snapshots() {
 		server.Snapshots = append(server.Snapshots, unescapeName(snapshot.Name))

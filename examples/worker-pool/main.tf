@@ -1,0 +1,52 @@
+terraform {
+  required_providers {
+    berth = { source = "registry.terraform.io/berth/berth" }
+  }
+}
+
+provider "berth" {
+  vsphere    = {}
+  kubernetes = {} # KUBE_CONFIG_PATH
+}
+
+variable "workers" {
+  description = "The image of each worker. Change one at a time."
+  type        = map(string)
+  default = {
+    worker-1 = "ubuntu-24.04"
+    worker-2 = "ubuntu-24.04"
+  }
+}
+
+variable "api_server" {
+  description = "Where workers reach the cluster, as HOST:PORT."
+  type        = string
+}
+
+variable "ca_hash" {
+  description = "The hash that `kubeadm token create --print-join-command` prints."
+  type        = string
+}
+
+resource "berth_server" "worker" {
+  for_each = var.workers
+
+  name       = each.key
+  image      = each.value # with kubeadm, the kubelet and a container runtime
+  cpus       = 4
+  memory_mib = 16384
+  networks   = [{ network = "VM Network" }]
+  vsphere    = { cluster = "prod", datastore = "fast" }
+
+  user_data = "#cloud-config\n${yamlencode({
+    runcmd = [[
+      "kubeadm", "join", var.api_server, "--discovery-token-ca-cert-hash", var.ca_hash,
+      "--token", "<<BOOTSTRAP_TOKEN>>", "--node-name", "<<MACHINE_NAME>>",
+    ]]
+  })}"
+
+  kubernetes_node = {
+    bootstrap_token = true
+    labels          = { pool = "general" }
+  }
+}

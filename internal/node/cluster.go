@@ -1,0 +1,160 @@
+// Package node lets a server join and leave a Kubernetes cluster. It
+// implements reconcile.Member, and works with any driver.
+package node
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net/url"
+	"sync"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/client-go/rest"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+)
+
+// Machines tells whether the machine behind a Node still exists.
+type Machines interface {
+	Capabilities() platform.Capabilities
+	LookupServer(ctx context.Context, text string) (*platform.Server, error)
+}
+
+// Cluster is one Kubernetes cluster. It connects on first use.
+type Cluster struct {
+	// SkipDrain is for a cluster that is gone: servers stop without a word to it.
+	SkipDrain bool
+
+	configured bool
+	machines   Machines
+	log        *slog.Logger
+	connect    func() (*api, error)
+
+	mu sync.Mutex
+	// silence is why a refresh got no answer. Later ones do not ask again.
+	silence error
+}
+
+// NewCluster returns a Cluster for the given access, which may be the zero value.
+func NewCluster(access Access, skipDrain bool, machines Machines, log *slog.Logger) *Cluster {
+	return &Cluster{
+		SkipDrain: skipDrain, configured: access.given(), machines: machines, log: log,
+		connect: sync.OnceValues(func() (*api, error) { return newAPI(access) }),
+	}
+}
+
+// CheckConfigured fails if the provider has not been told of any cluster.
+func (c *Cluster) CheckConfigured() error {
+	if !c.configured {
+		return errNoAccess
+	}
+	return nil
+}
+
+var errNoAccess = platform.Errorf(platform.Invalid, "a server has `kubernetes_node`, but the provider has no cluster").At(Attribute).
+	Advise("Set `kubernetes.config_path` or `kubernetes.host` in the provider block. For a cluster that is gone, set BERTH_SKIP_DRAIN=1.")
+
+// Attribute is the argument that this package's errors blame.
+const Attribute platform.Attribute = "kubernetes_node"
+
+// api has a client for each group that is needed. client-go's typed clients
+// would link every group there is.
+type api struct {
+	core, policy, storage, coordination *rest.RESTClient
+}
+
+const (
+	requestTimeout = 15 * time.Second
+	// The client's own limit must not hold up the drains of a whole pool.
+	requestsPerSecond, requestBurst = 100, 200
+)
+
+func newAPI(access Access) (*api, error) {
+	config, err := access.restConfig()
+	if err != nil {
+		return nil, err
+	}
+	scheme := runtime.NewScheme()
+	if err := errors.Join(corev1.AddToScheme(scheme), policyv1.AddToScheme(scheme), storagev1.AddToScheme(scheme), coordinationv1.AddToScheme(scheme)); err != nil {
+		return nil, err
+	}
+	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
+	config.Timeout, config.QPS, config.Burst, config.WarningHandler = requestTimeout, requestsPerSecond, requestBurst, rest.NoWarnings{}
+	httpClient, err := rest.HTTPClientFor(config)
+	if err != nil {
+		return nil, badAccess(err)
+	}
+	a := &api{}
+	for version, client := range map[schema.GroupVersion]**rest.RESTClient{
+		corev1.SchemeGroupVersion: &a.core, policyv1.SchemeGroupVersion: &a.policy,
+		storagev1.SchemeGroupVersion: &a.storage, coordinationv1.SchemeGroupVersion: &a.coordination,
+	} {
+		forGroup := *config
+		if forGroup.GroupVersion, forGroup.APIPath = &version, "/apis"; version.Group == "" {
+			forGroup.APIPath = "/api"
+		}
+		if *client, err = rest.RESTClientForConfigAndClient(&forGroup, httpClient); err != nil {
+			return nil, badAccess(err)
+		}
+	}
+	return a, nil
+}
+
+// send makes a request once: retries belong to the caller's loop, which ends with its context.
+func send(ctx context.Context, request *rest.Request) error {
+	return request.MaxRetries(0).Do(ctx).Error()
+}
+
+// fetch is send for a request with an answer.
+func fetch[T any, P interface {
+	*T
+	runtime.Object
+}](ctx context.Context, request *rest.Request) (P, error) {
+	answer := P(new(T))
+	return answer, request.MaxRetries(0).Do(ctx).Into(answer)
+}
+
+func ignoreNotFound(err error) error {
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}
+
+// classify turns a failure of the cluster into one that reconcile can judge.
+func classify(err error) error {
+	if _, classified := errors.AsType[*platform.Error](err); classified || err == nil {
+		return err
+	}
+	failure := &platform.Error{Cause: "the Kubernetes cluster answered: " + err.Error(), Attribute: Attribute, Err: err}
+	var status apierrors.APIStatus
+	switch {
+	case apierrors.IsConflict(err), apierrors.IsAlreadyExists(err):
+		failure.Kind = platform.Conflict
+	case apierrors.IsTooManyRequests(err):
+		seconds, _ := apierrors.SuggestsClientDelay(err)
+		failure.Kind, failure.RetryAfter = platform.Throttled, time.Duration(seconds)*time.Second
+	case apierrors.IsNotFound(err):
+		failure.Kind = platform.WrongState
+	case apierrors.IsForbidden(err), apierrors.IsUnauthorized(err):
+		failure.Kind, failure.Advice = platform.Denied, "Check the credentials and the role of the provider's `kubernetes` account."
+	case errors.As(err, &status) && status.Status().Code < 500:
+		failure.Kind = platform.Invalid
+	default:
+		if transport, ok := errors.AsType[*url.Error](err); ok {
+			failure.Cause = "the Kubernetes cluster cannot be reached: " + transport.Err.Error()
+		}
+		failure.Kind = platform.Unreachable
+		failure.Advice = "Check the provider's `kubernetes` settings. If the cluster is gone for good, set BERTH_SKIP_DRAIN=1."
+	}
+	return failure
+}

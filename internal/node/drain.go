@@ -1,0 +1,202 @@
+package node
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/reconcile"
+)
+
+func (m *member) Leave(ctx context.Context, server *platform.Server) (string, error) {
+	if m.cluster.SkipDrain {
+		reconcile.Warn(ctx, "Kubernetes node not drained", "`skip_drain` is set, so %q stops with whatever runs on it, and its Node is left.", server.Name)
+		return "", nil
+	}
+	m.spec.ProviderID = server.ProviderID
+	awaited, err := m.leave(ctx, server)
+	return awaited, classify(err)
+}
+
+func (m *member) leave(ctx context.Context, server *platform.Server) (string, error) {
+	a, err := m.cluster.connect()
+	if err != nil {
+		return "", err
+	}
+	node, _, err := a.find(ctx, m.spec.Name, server.ProviderID)
+	if err != nil {
+		return "", err
+	}
+	if m.left == nil {
+		m.left = &departure{time.Now(), node}
+	}
+	if node == nil {
+		return "", nil
+	}
+	if !node.Spec.Unschedulable {
+		m.cluster.log.InfoContext(ctx, "cordoning", "node", node.Name)
+		cordoned := node.DeepCopy()
+		cordoned.Spec.Unschedulable = true
+		metav1.SetMetaDataAnnotation(&cordoned.ObjectMeta, cordonAnnotation, node.Status.NodeInfo.BootID)
+		if err := a.update(ctx, cordoned); err != nil {
+			return "", err
+		}
+	}
+	// Without a kubelet no pod would ever end, and none is running.
+	if server.Power.Off() && !m.spec.ForceDrain {
+		return "", nil
+	}
+	d := &drain{member: m, api: a, node: node}
+	if err := d.listPods(ctx); err != nil {
+		return "", err
+	}
+	overdue := time.Since(m.left.began) >= m.spec.DrainTimeout
+	if server.Power.Off() {
+		return "", d.force(ctx)
+	}
+	awaited, err := d.evict(ctx)
+	if err == nil && awaited == "" {
+		awaited, err = d.awaitVolumes(ctx)
+	}
+	switch {
+	case err != nil || awaited == "" || !overdue:
+		return awaited, err
+	case m.spec.ForceDrain:
+		reconcile.Warn(ctx, "Kubernetes node drained by force", "After %s, the drain of %s was still waiting for %s.", m.spec.DrainTimeout, node.Name, awaited)
+		return "", d.force(ctx)
+	default:
+		return "", d.stuck("after %s it was still waiting for %s", m.spec.DrainTimeout, awaited)
+	}
+}
+
+// drain is one turn of emptying a cordoned node.
+type drain struct {
+	*member
+	api  *api
+	node *corev1.Node
+	// leaving are the pods that must go, and staying those that belong to the node.
+	leaving, staying []corev1.Pod
+}
+
+func (d *drain) stuck(format string, args ...any) error {
+	return platform.Errorf(platform.Failed, "the Node %s cannot be drained: %s", d.node.Name, fmt.Sprintf(format, args...)).At(Attribute).
+		Advise("The server was left running. Give the pods room elsewhere or mend their budgets, then run again. " +
+			"To delete them in spite of that, apply `force_drain = true` first.")
+}
+
+func podName(pod *corev1.Pod) string { return pod.Namespace + "/" + pod.Name }
+
+func (d *drain) listPods(ctx context.Context) error {
+	pods, err := fetch[corev1.PodList](ctx, d.api.core.Get().Resource("pods").Param("fieldSelector", "spec.nodeName="+d.node.Name))
+	for _, pod := range pods.Items {
+		_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
+		controller := metav1.GetControllerOf(&pod)
+		switch {
+		case pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed:
+		case mirror || controller != nil && controller.Kind == "DaemonSet":
+			d.staying = append(d.staying, pod)
+		default:
+			d.leaving = append(d.leaving, pod)
+		}
+	}
+	return err
+}
+
+// mostNamed keeps the account of a crowded node readable.
+const mostNamed = 10
+
+func summarize(items []string) string {
+	if more := len(items) - mostNamed; more > 0 {
+		items = append(items[:mostNamed], fmt.Sprintf("and %d more", more))
+	}
+	return strings.Join(items, ", ")
+}
+
+// evict asks for each pod to go, and says which are still there and why.
+func (d *drain) evict(ctx context.Context) (string, error) {
+	var blocked, ending []string
+	for i := range d.leaving {
+		pod := &d.leaving[i]
+		if pod.DeletionTimestamp == nil {
+			eviction := &policyv1.Eviction{
+				TypeMeta:      metav1.TypeMeta{APIVersion: policyv1.SchemeGroupVersion.String(), Kind: "Eviction"},
+				ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
+				DeleteOptions: &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &pod.UID}},
+			}
+			err := send(ctx, d.api.core.Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").Body(eviction))
+			if apierrors.IsTooManyRequests(err) || apierrors.IsInternalError(err) {
+				reason, err := d.explainRefusal(ctx, pod, err)
+				if err != nil {
+					return "", err
+				}
+				blocked = append(blocked, fmt.Sprintf("%s (%s)", podName(pod), reason))
+				continue
+			}
+			// A namespace that is being deleted refuses, and takes the pod with it.
+			if ignoreNotFound(err) != nil && !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+				return "", err
+			}
+			d.cluster.log.InfoContext(ctx, "evicted a pod", "node", d.node.Name, "pod", podName(pod))
+		}
+		ending = append(ending, podName(pod)+" (terminating)")
+	}
+	if len(blocked)+len(ending) == 0 {
+		return "", nil
+	}
+	return "pods to leave: " + summarize(append(blocked, ending...)), nil
+}
+
+// explainRefusal names the budgets in the way. It fails if they can never allow
+// the eviction, unless the pod will be deleted by force in the end.
+func (d *drain) explainRefusal(ctx context.Context, pod *corev1.Pod, refusal error) (string, error) {
+	all, err := fetch[policyv1.PodDisruptionBudgetList](ctx, d.api.policy.Get().Namespace(pod.Namespace).Resource("poddisruptionbudgets"))
+	if err != nil {
+		return "", err
+	}
+	budgets := slices.DeleteFunc(all.Items, func(budget policyv1.PodDisruptionBudget) bool {
+		selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
+		return err != nil || !selector.Matches(labels.Set(pod.Labels))
+	})
+	names := make([]string, len(budgets))
+	for i, budget := range budgets {
+		names[i] = budget.Namespace + "/" + budget.Name
+	}
+	switch {
+	case len(budgets) == 0:
+		return refusal.Error(), nil
+	case d.spec.ForceDrain:
+	case len(budgets) > 1:
+		return "", d.stuck("the pod %s has several disruption budgets (%s), and Kubernetes evicts no such pod", podName(pod), summarize(names))
+	case neverAllows(budgets[0]):
+		return "", d.stuck("the disruption budget %s allows no eviction although all its pods are healthy, so the pod %s can never leave", names[0], podName(pod))
+	}
+	return "held by the disruption budget " + summarize(names), nil
+}
+
+func neverAllows(budget policyv1.PodDisruptionBudget) bool {
+	status := budget.Status
+	return status.ObservedGeneration == budget.Generation && status.ExpectedPods > 0 && status.CurrentHealthy >= status.ExpectedPods &&
+		status.DisruptionsAllowed == 0 && len(status.DisruptedPods) == 0
+}
+
+// force deletes what eviction did not move, and frees its volumes for other nodes.
+func (d *drain) force(ctx context.Context) error {
+	for i := range d.leaving {
+		pod := &d.leaving[i]
+		d.cluster.log.InfoContext(ctx, "deleting a pod by force", "node", d.node.Name, "pod", podName(pod))
+		options := &metav1.DeleteOptions{GracePeriodSeconds: new(int64(0)), Preconditions: &metav1.Preconditions{UID: &pod.UID}}
+		if err := send(ctx, d.api.core.Delete().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).Body(options)); ignoreNotFound(err) != nil {
+			return err
+		}
+	}
+	return d.clearAttachments(ctx)
+}

@@ -1,0 +1,138 @@
+package node
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+)
+
+// byteOrders gives both readings of a system UUID: guests differ in the byte
+// order of its first three groups.
+func byteOrders(text string) []string {
+	id, err := uuid.Parse(text)
+	if err != nil {
+		return nil
+	}
+	swapped := id
+	slices.Reverse(swapped[0:4])
+	slices.Reverse(swapped[4:6])
+	slices.Reverse(swapped[6:8])
+	return []string{id.String(), swapped.String()}
+}
+
+// machineUUIDs are the readings of the UUID that ends a provider id.
+func machineUUIDs(providerID string) []string {
+	return byteOrders(providerID[strings.LastIndex(providerID, "/")+1:])
+}
+
+// belongs never goes by name: an old Node of that name can still say Ready.
+func belongs(node *corev1.Node, providerID string) bool {
+	return providerID != "" && (platform.SameID(node.Spec.ProviderID, providerID) ||
+		slices.Contains(machineUUIDs(providerID), strings.ToLower(node.Status.NodeInfo.SystemUUID)))
+}
+
+// named returns nil if no Node has the name.
+func (a *api) named(ctx context.Context, name string) (*corev1.Node, error) {
+	node, err := fetch[corev1.Node](ctx, a.core.Get().Resource("nodes").Name(name))
+	if err != nil {
+		return nil, ignoreNotFound(err)
+	}
+	return node, nil
+}
+
+// find returns the Node of a machine, and another machine's Node that has the
+// expected name. Either may be nil. A kubelet may have chosen a name of its own.
+func (a *api) find(ctx context.Context, name, providerID string) (own, namesake *corev1.Node, err error) {
+	if namesake, err = a.named(ctx, name); err != nil {
+		return nil, nil, err
+	}
+	if namesake != nil && belongs(namesake, providerID) {
+		return namesake, nil, nil
+	}
+	if providerID == "" {
+		return nil, namesake, nil
+	}
+	all, err := fetch[corev1.NodeList](ctx, a.core.Get().Resource("nodes"))
+	if at := slices.IndexFunc(all.Items, func(n corev1.Node) bool { return belongs(&n, providerID) }); at >= 0 {
+		own = &all.Items[at]
+	}
+	return own, namesake, err
+}
+
+func (a *api) update(ctx context.Context, node *corev1.Node) error {
+	return send(ctx, a.core.Put().Resource("nodes").Name(node.Name).Body(node))
+}
+
+// remove is guarded by the UID, since a replacement may reuse the name.
+func (a *api) remove(ctx context.Context, node *corev1.Node) error {
+	options := &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &node.UID}}
+	return ignoreNotFound(send(ctx, a.core.Delete().Resource("nodes").Name(node.Name).Body(options)))
+}
+
+func condition(node *corev1.Node, kind corev1.NodeConditionType) corev1.NodeCondition {
+	for _, c := range node.Status.Conditions {
+		if c.Type == kind {
+			return c
+		}
+	}
+	return corev1.NodeCondition{Type: kind, Status: corev1.ConditionUnknown}
+}
+
+func isReady(node *corev1.Node) bool {
+	return condition(node, corev1.NodeReady).Status == corev1.ConditionTrue
+}
+
+// silenceOfTheDead is how long a kubelet must have left its lease alone. That
+// is when Kubernetes itself gives up on a node.
+const silenceOfTheDead = 50 * time.Second
+
+// clearNamesake removes another machine's Node if that machine is proven gone:
+// the platform does not know it, and its kubelet is silent, so that it does not
+// live on in another vCenter or project either.
+func (m *member) clearNamesake(ctx context.Context, a *api, stale *corev1.Node) (awaited string, err error) {
+	inTheWay := func(reason string) error {
+		return platform.Errorf(platform.Invalid, "the cluster already has a Node %q, %s", stale.Name, reason).At(Attribute).
+			Advise("Choose another name, or delete that Node if it is not needed.")
+	}
+	ids := byteOrders(stale.Status.NodeInfo.SystemUUID)
+	if id := stale.Spec.ProviderID; id != "" {
+		scheme := m.cluster.machines.Capabilities().ProviderIDScheme
+		if scheme == "" || !strings.HasPrefix(strings.ToLower(id), scheme) {
+			return "", inTheWay("of a machine on another platform (" + id + ")")
+		}
+		ids = append(ids, id[len(scheme):])
+	}
+	if len(ids) == 0 {
+		return "", inTheWay("which does not tell whose it is")
+	}
+	for _, id := range ids {
+		if server, err := m.cluster.machines.LookupServer(ctx, id); err == nil {
+			return "", inTheWay("which belongs to the server " + server.Name + " (" + server.Ref.ID + ")")
+		} else if !platform.Is(err, platform.NotFound) {
+			return "", err
+		}
+	}
+
+	lease, err := fetch[coordinationv1.Lease](ctx, a.coordination.Get().Namespace(corev1.NamespaceNodeLease).Resource("leases").Name(stale.Name))
+	if err != nil && !apierrors.IsNotFound(err) {
+		return "", err
+	}
+	if renewed := lease.Spec.RenewTime; renewed != nil && time.Since(renewed.Time) < silenceOfTheDead {
+		if !m.namesakeBeat.IsZero() && renewed.After(m.namesakeBeat) {
+			return "", inTheWay("whose kubelet is alive")
+		}
+		m.namesakeBeat = renewed.Time
+		return "the old Node " + stale.Name + " to stay silent", nil
+	}
+	m.cluster.log.InfoContext(ctx, "removing the Node of a machine that is gone", "node", stale.Name)
+	return "", a.remove(ctx, stale)
+}

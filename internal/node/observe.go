@@ -1,0 +1,60 @@
+package node
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+)
+
+// Observation is a Node as a refresh sees it.
+type Observation struct {
+	// Declared holds all its entries, whoever made them.
+	Declared
+	// Problem is empty for a healthy node.
+	Problem string
+	// Cordoned means that Berth cordoned it, and has not lifted that.
+	Cordoned bool
+}
+
+// badConditions make a Ready node unhealthy.
+var badConditions = []corev1.NodeConditionType{"KernelDeadlock", "ReadonlyFilesystem", corev1.NodeDiskPressure, corev1.NodeNetworkUnavailable}
+
+// Observe reads a server's Node, and returns nil if it has none. Once the
+// cluster has failed to answer, it fails at once for the rest of the run.
+func (c *Cluster) Observe(ctx context.Context, name, providerID string) (*Observation, error) {
+	c.mu.Lock()
+	silence := c.silence
+	c.mu.Unlock()
+	if silence != nil {
+		return nil, silence
+	}
+	a, err := c.connect()
+	if err != nil {
+		return nil, err
+	}
+	node, _, err := a.find(ctx, name, providerID)
+	if err = classify(err); platform.Is(err, platform.Unreachable) {
+		c.mu.Lock()
+		c.silence = err
+		c.mu.Unlock()
+	}
+	if err != nil || node == nil {
+		return nil, err
+	}
+	seen := &Observation{Declared: Declared{Labels: node.Labels, Annotations: node.Annotations}}
+	_, seen.Cordoned = node.Annotations[cordonAnnotation]
+	for _, taint := range node.Spec.Taints {
+		seen.Taints = append(seen.Taints, Taint{taint.Key, taint.Value, taint.Effect})
+	}
+	for _, kind := range badConditions {
+		if bad := condition(node, kind); bad.Status == corev1.ConditionTrue {
+			seen.Problem = describeCondition(bad)
+		}
+	}
+	if !isReady(node) {
+		seen.Problem = describeCondition(condition(node, corev1.NodeReady))
+	}
+	return seen, nil
+}

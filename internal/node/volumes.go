@@ -1,0 +1,78 @@
+package node
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+)
+
+// attachments lists those of the node. The API cannot select them by node.
+func (d *drain) attachments(ctx context.Context) ([]storagev1.VolumeAttachment, error) {
+	all, err := fetch[storagev1.VolumeAttachmentList](ctx, d.api.storage.Get().Resource("volumeattachments"))
+	return slices.DeleteFunc(all.Items, func(a storagev1.VolumeAttachment) bool { return a.Spec.NodeName != d.node.Name }), err
+}
+
+// stayingVolumes are those of the pods that a drain leaves, which never detach.
+func (d *drain) stayingVolumes(ctx context.Context) ([]string, error) {
+	var names []string
+	for _, pod := range d.staying {
+		for _, volume := range pod.Spec.Volumes {
+			claimName := pod.Name + "-" + volume.Name
+			if volume.PersistentVolumeClaim != nil {
+				claimName = volume.PersistentVolumeClaim.ClaimName
+			} else if volume.Ephemeral == nil {
+				continue
+			}
+			claim, err := fetch[corev1.PersistentVolumeClaim](ctx, d.api.core.Get().Namespace(pod.Namespace).Resource("persistentvolumeclaims").Name(claimName))
+			if ignoreNotFound(err) != nil {
+				return nil, err
+			}
+			if name := claim.Spec.VolumeName; name != "" && !slices.Contains(names, name) {
+				names = append(names, name)
+			}
+		}
+	}
+	return names, nil
+}
+
+// awaitVolumes names the persistent volumes that have yet to detach.
+func (d *drain) awaitVolumes(ctx context.Context) (string, error) {
+	attachments, err := d.attachments(ctx)
+	if err != nil || len(attachments)+len(d.node.Status.VolumesAttached) == 0 {
+		return "", err
+	}
+	staying, err := d.stayingVolumes(ctx)
+	if err != nil {
+		return "", err
+	}
+	var pending []string
+	for _, attachment := range attachments {
+		if volume := attachment.Spec.Source.PersistentVolumeName; volume == nil {
+			pending = append(pending, attachment.Name)
+		} else if !slices.Contains(staying, *volume) {
+			pending = append(pending, *volume)
+		}
+	}
+	// The node's own list has other names, and covers drivers without attachments.
+	if attached := d.node.Status.VolumesAttached; len(pending) == 0 && len(attached) > len(staying) {
+		for _, volume := range attached {
+			pending = append(pending, string(volume.Name))
+		}
+	}
+	if len(pending) == 0 {
+		return "", nil
+	}
+	return fmt.Sprintf("persistent volumes to detach: %s", summarize(pending)), nil
+}
+
+func (d *drain) clearAttachments(ctx context.Context) error {
+	attachments, err := d.attachments(ctx)
+	for i := 0; i < len(attachments) && err == nil; i++ {
+		d.cluster.log.InfoContext(ctx, "deleting a VolumeAttachment", "node", d.node.Name, "attachment", attachments[i].Name)
+		err = ignoreNotFound(send(ctx, d.api.storage.Delete().Resource("volumeattachments").Name(attachments[i].Name)))
+	}
+	return err
+}

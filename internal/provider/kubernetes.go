@@ -1,0 +1,116 @@
+package provider
+
+import (
+	"errors"
+	"path/filepath"
+
+	"github.com/hashicorp/terraform-plugin-framework/provider/schema"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"github.com/berth/terraform-provider-berth/internal/node"
+	"github.com/berth/terraform-provider-berth/internal/tfkit"
+)
+
+type kubernetesModel struct {
+	tfkit.Record
+	ConfigPath        types.String `tfsdk:"config_path"`
+	ConfigPaths       types.List   `tfsdk:"config_paths"`
+	Context           types.String `tfsdk:"config_context"`
+	ContextCluster    types.String `tfsdk:"config_context_cluster"`
+	ContextUser       types.String `tfsdk:"config_context_auth_info"`
+	Host              types.String `tfsdk:"host"`
+	TLSServerName     types.String `tfsdk:"tls_server_name"`
+	ProxyURL          types.String `tfsdk:"proxy_url"`
+	Insecure          types.Bool   `tfsdk:"insecure"`
+	CACertificate     types.String `tfsdk:"cluster_ca_certificate"`
+	ClientCertificate types.String `tfsdk:"client_certificate"`
+	ClientKey         types.String `tfsdk:"client_key"`
+	Token             types.String `tfsdk:"token"`
+	Username          types.String `tfsdk:"username"`
+	Password          types.String `tfsdk:"password"`
+	Exec              types.Object `tfsdk:"exec"`
+	SkipDrain         types.Bool   `tfsdk:"skip_drain"`
+}
+
+type execModel struct {
+	tfkit.Record
+	APIVersion types.String `tfsdk:"api_version"`
+	Command    types.String `tfsdk:"command"`
+	Args       types.List   `tfsdk:"args"`
+	Env        types.Map    `tfsdk:"env"`
+}
+
+func kubernetesAttribute() schema.Attribute {
+	text := func(description, variable string) schema.StringAttribute {
+		return schema.StringAttribute{Optional: true, MarkdownDescription: description + " Default: `" + variable + "`."}
+	}
+	secret := func(description, variable string) schema.StringAttribute {
+		attribute := text(description, variable)
+		attribute.Sensitive = true
+		return attribute
+	}
+	return schema.SingleNestedAttribute{
+		Optional: true,
+		MarkdownDescription: "The cluster of the servers that have `kubernetes_node`; without those it is never contacted. The names are the " +
+			"Kubernetes provider's. No kubeconfig is read unless it is named.",
+		Attributes: map[string]schema.Attribute{
+			"config_path": text("A kubeconfig file. The arguments below win over it.", "KUBE_CONFIG_PATH"),
+			"config_paths": schema.ListAttribute{
+				Optional: true, ElementType: types.StringType, MarkdownDescription: "Several kubeconfig files, merged. Default: `KUBE_CONFIG_PATHS`.",
+			},
+			"config_context":           text("The context to use in place of the current one.", "KUBE_CTX"),
+			"config_context_cluster":   text("The cluster to use in place of the context's.", "KUBE_CTX_CLUSTER"),
+			"config_context_auth_info": text("The user to use in place of the context's.", "KUBE_CTX_AUTH_INFO"),
+			"host":                     text("The address of the API server.", "KUBE_HOST"),
+			"tls_server_name":          text("The name to expect in its certificate.", "KUBE_TLS_SERVER_NAME"),
+			"proxy_url":                text("A proxy to reach it through.", "KUBE_PROXY_URL"),
+			"insecure":                 schema.BoolAttribute{Optional: true, MarkdownDescription: "Accepts any certificate. Default: `KUBE_INSECURE`, else `false`."},
+			"cluster_ca_certificate":   text("The CA certificates, as PEM.", "KUBE_CLUSTER_CA_CERT_DATA"),
+			"client_certificate":       text("A client certificate, as PEM.", "KUBE_CLIENT_CERT_DATA"),
+			"client_key":               secret("Its key, as PEM.", "KUBE_CLIENT_KEY_DATA"),
+			"token":                    secret("A bearer token.", "KUBE_TOKEN"),
+			"username":                 text("A user for basic authentication.", "KUBE_USER"),
+			"password":                 secret("Its password.", "KUBE_PASSWORD"),
+			"exec": schema.SingleNestedAttribute{Optional: true, MarkdownDescription: "A program that prints credentials.", Attributes: map[string]schema.Attribute{
+				"api_version": schema.StringAttribute{Required: true, MarkdownDescription: "Such as `client.authentication.k8s.io/v1`."},
+				"command":     schema.StringAttribute{Required: true, MarkdownDescription: "The program."},
+				"args":        schema.ListAttribute{Optional: true, ElementType: types.StringType, MarkdownDescription: "Its arguments."},
+				"env":         schema.MapAttribute{Optional: true, ElementType: types.StringType, MarkdownDescription: "Variables to add to its environment."},
+			}},
+			"skip_drain": schema.BoolAttribute{
+				Optional:            true,
+				MarkdownDescription: "For a cluster that is gone: refreshes, restarts and deletions do without it. Default: `BERTH_SKIP_DRAIN`, else `false`.",
+			},
+		},
+	}
+}
+
+// newCluster returns nil while the settings are unknown, as when the same apply makes the cluster.
+func newCluster(object types.Object, env tfkit.Environment, machines node.Machines) (*node.Cluster, error) {
+	if !tfkit.Known(object) {
+		return nil, nil
+	}
+	m := tfkit.Decode[kubernetesModel](object)
+	skipDrain, skipErr := env.Flag(m.SkipDrain, "BERTH_SKIP_DRAIN")
+	insecure, insecureErr := env.Flag(m.Insecure, "KUBE_INSECURE")
+	access := node.Access{
+		ConfigPaths: tfkit.Strings(m.ConfigPaths), Context: env.Text(m.Context, "KUBE_CTX"),
+		ContextCluster: env.Text(m.ContextCluster, "KUBE_CTX_CLUSTER"), ContextUser: env.Text(m.ContextUser, "KUBE_CTX_AUTH_INFO"),
+		Host: env.Text(m.Host, "KUBE_HOST"), TLSServerName: env.Text(m.TLSServerName, "KUBE_TLS_SERVER_NAME"),
+		ProxyURL: env.Text(m.ProxyURL, "KUBE_PROXY_URL"), Insecure: insecure, CACertificate: env.Text(m.CACertificate, "KUBE_CLUSTER_CA_CERT_DATA"),
+		ClientCertificate: env.Text(m.ClientCertificate, "KUBE_CLIENT_CERT_DATA"), ClientKey: env.Text(m.ClientKey, "KUBE_CLIENT_KEY_DATA"),
+		Token: env.Text(m.Token, "KUBE_TOKEN"), Username: env.Text(m.Username, "KUBE_USER"), Password: env.Text(m.Password, "KUBE_PASSWORD"),
+		UserAgent: env.UserAgent,
+	}
+	switch path := env.Text(m.ConfigPath, "KUBE_CONFIG_PATH"); {
+	case len(access.ConfigPaths) > 0 && m.ConfigPath.IsNull():
+	case path != "":
+		access.ConfigPaths = append([]string{path}, access.ConfigPaths...)
+	default:
+		access.ConfigPaths = filepath.SplitList(env.Getenv("KUBE_CONFIG_PATHS"))
+	}
+	if exec := tfkit.Decode[execModel](m.Exec); !m.Exec.IsNull() {
+		access.Exec = &node.Exec{APIVersion: exec.APIVersion.ValueString(), Command: exec.Command.ValueString(), Args: tfkit.Strings(exec.Args), Env: tfkit.StringMap(exec.Env)}
+	}
+	return node.NewCluster(access, skipDrain, machines, env.Logger), errors.Join(skipErr, insecureErr)
+}
