@@ -22,7 +22,7 @@ SCHEMA := .tools/schema.json
 DOCS_FLAGS := --provider-name berth --providers-schema "$(CURDIR)/$(SCHEMA)"
 GENERATE_DOCS := $(TFPLUGINDOCS) generate --rendered-provider-name Berth $(DOCS_FLAGS)
 
-.PHONY: help bench demo sim test testacc install lint vet docs docs-check clis schema
+.PHONY: help bench demo sim test testacc install lint vet docs docs-check clis control-plane schema
 .DEFAULT_GOAL := help
 
 help: ## List the targets
@@ -34,7 +34,7 @@ demo: ## Watch the provider work against a stand-in platform
 sim: ## Run a stand-in platform until Ctrl-C, and print the variables to export
 	@go run ./internal/cmd/sim -platform $(PLATFORM)
 
-test: clis ## Run all tests, with no credentials and no cloud
+test: clis control-plane ## Run all tests, with no credentials and no cloud
 	$(GO_TEST) -count 1 -parallel 4 -timeout 20m $(TESTFLAGS) ./...
 
 testacc: clis ## Run the acceptance tests against a real vCenter (see internal/acceptance/doc.go)
@@ -66,6 +66,9 @@ docs-check: schema $(TFPLUGINDOCS) ## Fail if docs/ is out of date or malformed
 
 clis:
 	@$(FETCH) terraform tofu
+
+control-plane:
+	@$(FETCH) etcd kube-apiserver kube-controller-manager
 
 schema:
 	@mkdir -p $(dir $(SCHEMA))

@@ -4,6 +4,7 @@ package programs
 import (
 	"fmt"
 	"runtime"
+	"strings"
 
 	"github.com/hashicorp/go-version"
 )
@@ -17,7 +18,9 @@ type Program struct {
 
 	suitable     version.Constraints
 	condaPackage string
-	release      func(version string) release
+	// versionFlag is for a program that has no "version" command.
+	versionFlag string
+	release     func(version string) release
 }
 
 // The pinned programs.
@@ -60,16 +63,53 @@ var (
 			}
 		},
 	}.Accepting("~> 2.12.0")
+
+	KubeAPIServer         = kubernetes("kube-apiserver")
+	KubeControllerManager = kubernetes("kube-controller-manager")
+
+	Etcd = Program{
+		Name: "etcd", Version: "3.4.16", condaPackage: "etcd", versionFlag: "--version",
+		release: func(v string) release {
+			format := "zip"
+			if runtime.GOOS == "linux" {
+				format = "tar.gz"
+			}
+			return release{
+				folder:    "https://github.com/etcd-io/etcd/releases/download/v" + v,
+				archive:   fmt.Sprintf("etcd-v%s-%s-%s.%s", v, runtime.GOOS, runtime.GOARCH, format),
+				checksums: "SHA256SUMS",
+			}
+		},
+	}.Accepting(">= 3.4, < 4")
 )
+
+// EtcdOnAnyCPU is the variable without which etcd 3.4 refuses to run on Arm.
+const EtcdOnAnyCPU = "ETCD_UNSUPPORTED_ARCH=" + runtime.GOARCH
+
+// kubernetes accepts only the pinned series, so that the parts of a control plane match.
+// Its makers build them for Linux alone.
+func kubernetes(name string) Program {
+	return Program{
+		Name: name, Version: "1.34.3", condaPackage: "kubernetes-server", versionFlag: "--version",
+		release: func(v string) release {
+			return release{
+				folder:  fmt.Sprintf("https://dl.k8s.io/release/v%s/bin/%s/%s", v, runtime.GOOS, runtime.GOARCH),
+				archive: name, checksums: name + ".sha256",
+			}
+		},
+	}.Accepting("~> 1.34.0")
+}
 
 // Named returns the pinned program with that executable name.
 func Named(name string) (Program, error) {
-	for _, p := range []Program{Terraform, OpenTofu, GolangCILint} {
+	var names []string
+	for _, p := range []Program{Terraform, OpenTofu, GolangCILint, KubeAPIServer, KubeControllerManager, Etcd} {
 		if p.Name == name {
 			return p, nil
 		}
+		names = append(names, p.Name)
 	}
-	return Program{}, fmt.Errorf("unknown program %q: choose terraform, tofu or golangci-lint", name)
+	return Program{}, fmt.Errorf("unknown program %q: choose from %s", name, strings.Join(names, ", "))
 }
 
 // Accepting returns p with another rule for which version on PATH is suitable.

@@ -22,8 +22,8 @@ import (
 // release names the files that a program's makers publish for one version.
 type release struct {
 	folder    string // URL
-	archive   string // .zip or .tar.gz
-	checksums string // in the format of sha256sum
+	archive   string // .zip, .tar.gz, or the executable itself
+	checksums string // in the format of sha256sum, or the one sum alone
 }
 
 func fromRelease(ctx context.Context, p Program, scratch string) (string, error) {
@@ -40,12 +40,13 @@ func fromRelease(ctx context.Context, p Program, scratch string) (string, error)
 		return "", err
 	}
 
-	unpack := fileInTarGz
-	if strings.HasSuffix(r.archive, ".zip") {
-		unpack = fileInZip
+	name, content := Executable(p.Name), archive
+	switch {
+	case strings.HasSuffix(r.archive, ".zip"):
+		content, err = fileInZip(archive, name)
+	case strings.HasSuffix(r.archive, ".tar.gz"):
+		content, err = fileInTarGz(archive, name)
 	}
-	name := Executable(p.Name)
-	content, err := unpack(archive, name)
 	if err != nil {
 		return "", fmt.Errorf("unpacking %s from %s: %w", name, r.archive, err)
 	}
@@ -72,6 +73,9 @@ func download(ctx context.Context, url string) ([]byte, error) {
 func (r release) verify(archive []byte, checksums string) error {
 	sum := sha256.Sum256(archive)
 	actual := hex.EncodeToString(sum[:])
+	if fields := strings.Fields(checksums); len(fields) == 1 {
+		checksums = fields[0] + " " + r.archive
+	}
 	for line := range strings.Lines(checksums) {
 		fields := strings.Fields(line)
 		if len(fields) != 2 || fields[1] != r.archive {

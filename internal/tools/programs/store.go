@@ -2,6 +2,7 @@ package programs
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -77,7 +78,7 @@ func (s Store) install(ctx context.Context, p Program, from source, target strin
 		return err
 	}
 	// The source was asked for the pinned version. Not every build can confirm it: some say "devel".
-	if _, err := askVersion(ctx, fetched); err != nil {
+	if _, err := p.askVersion(ctx, fetched); err != nil {
 		return err
 	}
 	return os.Rename(fetched, target)
@@ -93,10 +94,10 @@ func (p Program) lookPath(ctx context.Context) (string, error) {
 
 var versionPattern = regexp.MustCompile(`\bv?\d+\.\d+\.\d+`)
 
-func askVersion(ctx context.Context, path string) (string, error) {
-	cmd := exec.CommandContext(ctx, path, "version")
+func (p Program) askVersion(ctx context.Context, path string) (string, error) {
+	cmd := exec.CommandContext(ctx, path, cmp.Or(p.versionFlag, "version"))
 	// Otherwise Terraform asks its makers whether it is out of date.
-	cmd.Env = append(os.Environ(), "CHECKPOINT_DISABLE=1")
+	cmd.Env = append(os.Environ(), "CHECKPOINT_DISABLE=1", EtcdOnAnyCPU)
 	out, err := cmd.Output()
 	if err != nil {
 		return "", fmt.Errorf("running %s: %w", path, err)
@@ -105,7 +106,7 @@ func askVersion(ctx context.Context, path string) (string, error) {
 }
 
 func (p Program) checkVersion(ctx context.Context, path string) error {
-	answer, err := askVersion(ctx, path)
+	answer, err := p.askVersion(ctx, path)
 	if err != nil {
 		return err
 	}

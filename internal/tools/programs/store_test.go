@@ -158,3 +158,16 @@ func TestBadReleaseIsRefused(t *testing.T) {
 		})
 	}
 }
+
+func TestBareExecutableIsCheckedAgainstItsOwnSum(t *testing.T) {
+	executable := []byte("#!/bin/sh\n[ \"$1\" = --version ] && echo Widget v2.0.0\n")
+	files := fstest.MapFS{"widget": {Data: executable}, "SUMS": {Data: fmt.Appendf(nil, "%x", sha256.Sum256(nil))}}
+	store, _ := newStore(t, nil)
+	p := widget(t, "widget", files)
+	p.versionFlag = "--version"
+	if _, err := store.Ensure(t.Context(), p); err == nil || !strings.Contains(err.Error(), "but its makers published") {
+		t.Fatalf("a wrong sum gave: %v", err)
+	}
+	files["SUMS"].Data = fmt.Appendf(nil, "%x\n", sha256.Sum256(executable))
+	wantInstalled(t, store, p)
+}
