@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/vmware/govmomi/object"
 	"github.com/vmware/govmomi/vim25/mo"
@@ -33,9 +34,11 @@ type VM struct {
 	// Pool is the path below the cluster's root pool, such as "apps/db".
 	Pool string
 	// Datastore holds the VM's configuration.
-	Datastore       string
-	Template        bool
-	PowerState      PowerState
+	Datastore  string
+	Template   bool
+	PowerState PowerState
+	// BootTime is zero unless the VM runs.
+	BootTime        time.Time
 	IPAddress       string
 	HardwareVersion string
 	CPUs, MemoryMiB int
@@ -187,7 +190,7 @@ func (t tree) describe(m mo.VirtualMachine) VM {
 		InstanceUUID: m.Summary.Config.InstanceUuid, BIOSUUID: m.Summary.Config.Uuid, Template: m.Summary.Config.Template,
 		Name: unescape(m.Name), Folder: t.folderPath(m.Parent), Host: t.name(m.Runtime.Host), PowerState: m.Runtime.PowerState,
 		Pool:        t.poolPath(m.ResourcePool),
-		ExtraConfig: map[string]string{},
+		ExtraConfig: map[string]string{}, BootTime: valueOf(m.Runtime.BootTime),
 	}
 	if m.Runtime.Host != nil {
 		vm.Cluster = t.name(t[*m.Runtime.Host].parent)
