@@ -1,6 +1,7 @@
 package node
 
 import (
+	"errors"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -71,6 +72,10 @@ func (a Access) restConfig() (*rest.Config, error) {
 	}
 	// This kind of client configuration has no fallback to a pod's own account.
 	config, err := clientcmd.NewNonInteractiveClientConfig(*loaded, a.Context, overrides, nil).ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		// The library's own advice names a variable that is not read here.
+		err = errors.New("the kubeconfig has no current context, or its cluster has no `server`")
+	}
 	if err != nil {
 		return nil, badAccess(err)
 	}
