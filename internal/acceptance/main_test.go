@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/berth/terraform-provider-berth/internal/sim/kube"
 	"github.com/berth/terraform-provider-berth/internal/tools/programs"
 	"github.com/berth/terraform-provider-berth/internal/tools/tfcli"
 )
@@ -56,6 +57,7 @@ func runSuite(m *testing.M) (err error) {
 	}
 	suite.buildProvider = sync.OnceValue(func() error { return tfcli.BuildMirror(ctx, suite.root, suite.mirror) })
 
+	defer kube.StopShared()
 	m.Run()
 	return errors.Join(ctx.Err(), os.RemoveAll(suite.mirror))
 }

@@ -90,7 +90,7 @@ func (m model) member(ctx context.Context, client *tfkit.Client, prior model) re
 	if timeout, err := parseDuration(n.DrainTimeout.ValueString()); err == nil {
 		spec.DrainTimeout = timeout
 	}
-	spec.Changed = !spec.Declared.Equal(former)
+	spec.Changed = !n.declared().Equal(former)
 	return cluster.Member(spec)
 }
 
