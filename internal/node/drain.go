@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -37,22 +38,16 @@ func (m *member) leave(ctx context.Context, server *platform.Server) (string, er
 		return "", err
 	}
 	if m.left == nil {
-		m.left = &departure{time.Now(), node}
+		m.left = &departure{began: time.Now(), off: server.Power.Off(), node: node}
 	}
 	if node == nil {
 		return "", nil
 	}
-	if !node.Spec.Unschedulable {
-		m.cluster.log.InfoContext(ctx, "cordoning", "node", node.Name)
-		cordoned := node.DeepCopy()
-		cordoned.Spec.Unschedulable = true
-		metav1.SetMetaDataAnnotation(&cordoned.ObjectMeta, cordonAnnotation, node.Status.NodeInfo.BootID)
-		if err := a.update(ctx, cordoned); err != nil {
-			return "", err
-		}
+	if err := m.cordon(ctx, a, node, server.Power.Off()); err != nil {
+		return "", err
 	}
 	// Without a kubelet no pod would ever end, and none is running.
-	if server.Power.Off() && !m.spec.ForceDrain {
+	if server.Power.Off() && (!m.spec.ForceDrain || !m.left.off) {
 		return "", nil
 	}
 	d := &drain{member: m, api: a, node: node}
@@ -76,6 +71,23 @@ func (m *member) leave(ctx context.Context, server *platform.Server) (string, er
 	default:
 		return "", d.stuck("after %s it was still waiting for %s", m.spec.DrainTimeout, awaited)
 	}
+}
+
+// cordon adds nothing to a cordon that someone else made.
+func (m *member) cordon(ctx context.Context, a *api, node *corev1.Node, stopped bool) error {
+	wanted := node.DeepCopy()
+	if !node.Spec.Unschedulable {
+		m.cluster.log.InfoContext(ctx, "cordoning", "node", node.Name)
+		wanted.Spec.Unschedulable = true
+		metav1.SetMetaDataAnnotation(&wanted.ObjectMeta, cordonAnnotation, node.Status.NodeInfo.BootID)
+	}
+	if stopped && metav1.HasAnnotation(wanted.ObjectMeta, cordonAnnotation) {
+		wanted.Annotations[stoppedAnnotation] = "true"
+	}
+	if equality.Semantic.DeepEqual(wanted, node) {
+		return nil
+	}
+	return a.update(ctx, wanted)
 }
 
 // drain is one turn of emptying a cordoned node.

@@ -173,14 +173,17 @@ func TestRestartUncordonsOnlyAfterTheNewBoot(t *testing.T) {
 	r.wantError(restart.kill(), "interrupted")
 	server, err := r.engine.ReadServer(t.Context(), r.ref, nil)
 	r.must(err)
-	_, err = r.cluster.Member(r.spec).Join(t.Context(), server, reconcile.Reboot)
-	r.must(err)
-	want(r, "cordoned while only the old boot says Ready", r.cordoned(), true)
+	for _, boot := range []reconcile.Boot{reconcile.Reboot, reconcile.NoBoot} {
+		_, err = r.cluster.Member(r.spec).Join(t.Context(), server, boot)
+		r.must(err)
+		want(r, "cordoned while only the old boot says Ready", r.cordoned(), true)
+	}
 
 	r.newProcess()
 	resume()
 	r.must(r.restart(t.Context()))
 	want(r, "cordoned", r.cordoned(), false)
+	want(r, "annotations left", len(r.Node(r.name).Annotations), 0)
 	want(r, "boot id when it was uncordoned", r.Node(r.name).Status.NodeInfo.BootID, kube.BootID(r.vm()))
 }
 

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/berth/terraform-provider-berth/internal/platform"
 	"github.com/berth/terraform-provider-berth/internal/reconcile"
@@ -15,6 +16,10 @@ import (
 // cordonAnnotation marks a cordon as Berth's, so that it lifts no one else's.
 // Its value is the node's boot id at the time.
 const cordonAnnotation = "berth/cordoned"
+
+// stoppedAnnotation joins it once the server has stopped, so that a later run
+// too knows that only a new boot counts.
+const stoppedAnnotation = "berth/stopped"
 
 // member is one server during one operation.
 type member struct {
@@ -31,6 +36,8 @@ type member struct {
 // departure is a node as it was before its server stopped.
 type departure struct {
 	began time.Time
+	// off means that the server had stopped without a drain.
+	off bool
 	// node is nil if the server had none.
 	node *corev1.Node
 }
@@ -118,11 +125,13 @@ func (m *member) join(ctx context.Context, server *platform.Server, boot reconci
 	_, cordoned := node.Annotations[cordonAnnotation]
 	cordoned = cordoned && server.Power == platform.Running
 	// If the server never stopped, the node is as fit for work as it was before.
-	back := boot == reconcile.NoBoot && m.left != nil || isReady(node) && (boot != reconcile.Reboot || m.hasRebooted(node))
+	stopped := boot == reconcile.Reboot || metav1.HasAnnotation(node.ObjectMeta, stoppedAnnotation)
+	back := boot == reconcile.NoBoot && m.left != nil && !stopped || isReady(node) && (!stopped || m.hasRebooted(node))
 	if cordoned && back {
 		m.cluster.log.InfoContext(ctx, "uncordoning", "node", node.Name)
 		wanted.Spec.Unschedulable = false
 		delete(wanted.Annotations, cordonAnnotation)
+		delete(wanted.Annotations, stoppedAnnotation)
 	}
 	if !equality.Semantic.DeepEqual(wanted, node) {
 		if err := a.update(ctx, wanted); err != nil {

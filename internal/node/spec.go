@@ -121,7 +121,7 @@ func CheckName(name string) error { return invalid(name, validation.IsDNS1123Sub
 
 // CheckKey fails for what cannot be the key of a label, annotation or taint.
 func CheckKey(key string) error {
-	if key == cordonAnnotation {
+	if key == cordonAnnotation || key == stoppedAnnotation {
 		return fmt.Errorf("%q is kept for the provider's own use", key)
 	}
 	return invalid(key, validation.IsQualifiedName(key))

@@ -18,7 +18,8 @@ type Member interface {
 	// Join brings the server's entry in the cluster to what is declared, and
 	// lets work come back if Leave sent it away.
 	Join(ctx context.Context, server *platform.Server, boot Boot) (awaited string, err error)
-	// Leave sends the server's work away.
+	// Leave sends the server's work away. Called again once the server is off,
+	// it records that, so that no later Join trusts what the old boot said.
 	Leave(ctx context.Context, server *platform.Server) (awaited string, err error)
 	// Forget removes the entry of a server that is gone.
 	Forget(ctx context.Context) error

@@ -155,7 +155,9 @@ func (r *serverRun) beginRestart(ctx context.Context, awaitAddress bool) (*resta
 	if err == nil {
 		err = r.stop(ctx, gracefulOnly)
 	}
-	begun.stopped = err == nil
+	if begun.stopped = err == nil; begun.stopped {
+		err = r.leave(ctx)
+	}
 	return begun, err
 }
 

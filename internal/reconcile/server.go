@@ -148,6 +148,9 @@ func (r *serverRun) reach(ctx context.Context, goal ServerGoal) error {
 		if err := r.drained(ctx, func() error { return r.powerDown(ctx, goal.Power) }); err != nil {
 			return err
 		}
+		if err := r.leave(ctx); err != nil {
+			return err
+		}
 	}
 	corrected, err := r.correct(ctx, goal)
 	if err != nil {
