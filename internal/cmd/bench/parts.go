@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/berth/terraform-provider-berth/internal/sim/vcadmin"
 	"github.com/berth/terraform-provider-berth/internal/sim/vcenter"
@@ -62,7 +63,7 @@ func (b *bench) hotAttach(ctx context.Context) error {
 	return err
 }
 
-const startUpRuns = 9
+const startUpRuns = 31
 
 func (b *bench) startUp(ctx context.Context) error {
 	ours, theirs, err := b.againstPeer(ctx, listedFleet, func(s *stage, _ fleetConfig) cost {
@@ -77,9 +78,9 @@ func (b *bench) startUp(ctx context.Context) error {
 		return err
 	}
 	heading("Starting the provider and returning its schema", "Provider", fmt.Sprintf("Median of %d runs", startUpRuns))
-	row("Berth", seconds(ours))
+	row("Berth", ours.wall.Round(time.Millisecond).String())
 	if b.withPeer {
-		row("The official provider", seconds(theirs))
+		row("The official provider", theirs.wall.Round(time.Millisecond).String())
 	}
 	return nil
 }
