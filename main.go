@@ -55,7 +55,10 @@ const (
 // short-lived garbage. Settings of the user's win.
 func tune() {
 	if !slices.ContainsFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "TF_LOG") && !strings.HasSuffix(v, "=") }) {
-		_ = os.Setenv("TF_LOG_SDK", "error")
+		// Only a subsystem's own level spares it from preparing its lines.
+		for _, variable := range []string{"TF_LOG_SDK", "TF_LOG_SDK_FRAMEWORK", "TF_LOG_SDK_PROTO"} {
+			_ = os.Setenv(variable, "error")
+		}
 	}
 	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
 		runtimedebug.SetGCPercent(gcPercent)

@@ -57,7 +57,10 @@ func WithParts[O, H any](attributes map[string]schema.Attribute, platforms []Pla
 	attributes = maps.Clone(attributes)
 	for _, p := range platforms {
 		if part(p) != nil {
-			attributes[p.Name] = part(p).Attribute
+			attribute := part(p).Attribute
+			// Otherwise the framework works the type out anew at every step of every call.
+			attribute.CustomType, _ = attribute.GetType().(types.ObjectType)
+			attributes[p.Name] = attribute
 		}
 	}
 	return attributes

@@ -33,7 +33,7 @@ type part struct {
 
 var parts = []part{
 	{"fleet", (*bench).fleet}, {"hot", (*bench).hotAttach}, {"start", (*bench).startUp},
-	{"shapes", (*bench).shapes}, {"crowd", (*bench).crowd}, {"scale", (*bench).scale},
+	{"shapes", (*bench).shapes}, {"floor", (*bench).floor}, {"crowd", (*bench).crowd}, {"scale", (*bench).scale},
 }
 
 func main() { command.Main(run) }

@@ -105,6 +105,18 @@ func (b *bench) shapes(ctx context.Context) error {
 	return nil
 }
 
+// floor shows what no saving of requests can remove.
+func (b *bench) floor(ctx context.Context) error {
+	instant := realistic
+	instant.Latency = 0
+	costs, err := b.lifeCycle(ctx, instant, listedFleet(b.servers, volumesEach))
+	if err == nil {
+		costHeading("The same fleet, if a round trip took no time")
+		costs.rows("Listed")
+	}
+	return err
+}
+
 const (
 	smallFleet = 5
 	crowdSize  = 5000

@@ -62,7 +62,8 @@ func newDiskCatalog(d *Driver) *diskCatalog {
 	}
 	c.bulk, c.holders = newBatcher(d.session, c.retrieveMany), newBatcher(d.session, d.findHolders)
 	c.skims = newBatcher(d.session, c.skim)
-	c.skims.rest = 1
+	// Of Terraform's ten turns, some then wait for vCenter while the others are worked on.
+	c.skims.rest, c.skims.quorum = 1, 6
 	return c
 }
 

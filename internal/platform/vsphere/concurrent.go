@@ -2,6 +2,8 @@ package vsphere
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -79,6 +81,8 @@ type batcher[K comparable, V any] struct {
 	// rest is how many round trips it pauses after each call, for a stream of
 	// callers to which fewer requests are worth more than a quick answer.
 	rest int
+	// quorum, if set, is how many keys are worth a call of their own at once.
+	quorum int
 
 	mu      sync.Mutex
 	waiting []*batch[K, V]
@@ -103,7 +107,14 @@ func (b *batcher[K, V]) get(ctx context.Context, key K) (value V, err error) {
 	}
 	mine := b.waiting[len(b.waiting)-1]
 	mine.keys[key] = struct{}{}
-	if !b.sending {
+	if b.sending && len(mine.keys) == b.quorum {
+		b.waiting = b.waiting[:len(b.waiting)-1]
+		go func() {
+			ctx, cancel := b.session.detached(ctx)
+			defer cancel()
+			b.answer(ctx, mine)
+		}()
+	} else if !b.sending {
 		b.sending = true
 		go b.drain(ctx)
 	}
@@ -133,18 +144,18 @@ func (b *batcher[K, V]) drain(ctx context.Context) {
 		b.waiting = b.waiting[1:]
 		b.mu.Unlock()
 
-		keys := make([]K, 0, len(next.keys))
-		for key := range next.keys {
-			keys = append(keys, key)
-		}
 		began := time.Now()
-		next.outcomes, next.err = b.send(ctx, keys)
-		close(next.answered)
-		if b.rest > 0 && len(keys) < batchLimit {
+		b.answer(ctx, next)
+		if b.rest > 0 && len(next.keys) < batchLimit {
 			select {
 			case <-time.After(min(time.Duration(b.rest)*time.Since(began), longestRest)):
 			case <-ctx.Done():
 			}
 		}
 	}
+}
+
+func (b *batcher[K, V]) answer(ctx context.Context, due *batch[K, V]) {
+	due.outcomes, due.err = b.send(ctx, slices.Collect(maps.Keys(due.keys)))
+	close(due.answered)
 }

@@ -47,3 +47,31 @@ func TestBatchingNeverHoldsALoneCall(t *testing.T) {
 		})
 	}
 }
+
+func TestAQuorumWaitsForNoOtherCall(t *testing.T) {
+	const roundTrip, quorum = 20 * time.Millisecond, 3
+	synctest.Test(t, func(t *testing.T) {
+		b := newBatcher(&session{closed: t.Context()}, func(_ context.Context, keys []int) (map[int]outcome[int], error) {
+			time.Sleep(roundTrip)
+			sizes := map[int]outcome[int]{}
+			for _, key := range keys {
+				sizes[key] = outcome[int]{value: len(keys)}
+			}
+			return sizes, nil
+		})
+		b.rest, b.quorum = 1, quorum
+		var callers sync.WaitGroup
+		for key, want := range []struct{ company, roundTrips int }{{1, 1}, {quorum, 1}, {quorum, 1}, {quorum, 1}, {1, 3}} {
+			callers.Go(func() {
+				began := time.Now()
+				company, err := b.get(t.Context(), key)
+				if took := time.Since(began); err != nil || company != want.company || took != time.Duration(want.roundTrips)*roundTrip {
+					t.Errorf("key %d was one of %d, and took %s: %v; want %+v", key, company, took, err, want)
+				}
+			})
+			synctest.Wait()
+		}
+		callers.Wait()
+		time.Sleep(longestRest)
+	})
+}
