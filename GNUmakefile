@@ -1,6 +1,6 @@
 # Programs that a target needs and PATH lacks are installed, pinned, under .tools.
 
-# demo and sim: the platform to stand in for. demo: terraform or tofu.
+# demo and sim: the platform to stand in for; testacc: the real one. demo: terraform or tofu.
 PLATFORM ?= vsphere
 CLI ?= terraform
 # test and testacc: RACE=1 turns the race detector on; TESTFLAGS go to `go test`.
@@ -37,8 +37,8 @@ sim: ## Run a stand-in platform until Ctrl-C, and print the variables to export
 test: clis control-plane ## Run all tests, with no credentials and no cloud
 	$(GO_TEST) -count 1 -parallel 4 -timeout 20m $(TESTFLAGS) ./...
 
-testacc: clis ## Run the acceptance tests against a real vCenter (see internal/acceptance/doc.go)
-	$(GO_TEST) -tags live -count 1 -timeout 4h -parallel 4 -v $(TESTFLAGS) ./internal/acceptance
+testacc: clis ## Run the acceptance tests against a real PLATFORM (see internal/acceptance/doc.go)
+	BERTH_TEST_PLATFORM=$(PLATFORM) $(GO_TEST) -tags live -count 1 -timeout 4h -parallel 4 -v $(TESTFLAGS) ./internal/acceptance
 
 bench: ## Measure real CLI runs against the stand-in; PEER=path adds the official provider
 	@go run ./internal/cmd/bench -peer "$(PEER)" -servers $(SERVERS) -parts "$(PARTS)"

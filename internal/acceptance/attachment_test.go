@@ -5,33 +5,36 @@ import "testing"
 func TestAttachmentLifeCycle(t *testing.T) {
 	const address = "berth_volume_attachment.data"
 	anywhere(t, func(s *scene) {
-		rest := server("db") + server("web") + volume("data") + volume("wal") + attachment("wal", "db", `lun = 7`)
+		rest := server("db") + server("web") + volume("data") + volume("wal") + attachment("wal", "db", s.pin(7))
 		s.apply(rest, attachment("data", "db"))
-		s.wantSlots("db", slots{"data": "scsi1:0", "wal": "scsi1:8"})
-		s.wantState(address, attributes{"lun": "0", "address": "scsi1:0", "detach_mode": "live"})
-		data, booted := s.disk("data"), s.bootTime("db")
+		s.wantVolumes("db", luns{"data": 0, "wal": 7})
+		s.wantState(address, attributes{"lun": s.lunText(0), "address": s.addressOf(0), "detach_mode": "live"})
+		data, booted := s.volume("data"), s.boot("db")
 
 		s.step("update in place", func() {
-			s.apply(rest, attachment("data", "db", `lun = 0`, `timeouts = { delete = "1h" }`, `detach_mode = "restart"`)).
+			s.apply(rest, attachment("data", "db", s.pin(0), `timeouts = { delete = "1h" }`, `detach_mode = "restart"`)).
 				wantChanges(changes{address: update})
 			s.apply(rest, attachment("data", "db")).wantChanges(changes{address: update})
-			s.wantSlots("db", slots{"data": "scsi1:0", "wal": "scsi1:8"})
+			s.wantVolumes("db", luns{"data": 0, "wal": 7})
 		})
-		s.step("another LUN, on a new controller", func() {
-			s.apply(rest, attachment("data", "db", `lun = 15`)).wantChanges(changes{address: replace})
-			s.wantSlots("db", slots{"data": "scsi2:0", "wal": "scsi1:8"})
-			s.wantState(address, attributes{"lun": "15", "address": "scsi2:0", "device_path": devicePath(s.vm("db"), "scsi2:0")})
-		})
+		if s.hasLUNs() {
+			// On vSphere it is on a new controller.
+			s.step("another LUN", func() {
+				s.apply(rest, attachment("data", "db", `lun = 15`)).wantChanges(changes{address: replace})
+				s.wantVolumes("db", luns{"data": 15, "wal": 7})
+				s.wantState(address, attributes{"lun": "15", "address": s.address(15), "device_path": s.server("db").Volumes["data"].DevicePath})
+			})
+		}
 		s.step("another server", func() {
 			s.apply(rest, attachment("data", "web")).wantChanges(changes{address: replace})
-			s.wantSlots("db", slots{"wal": "scsi1:8"})
-			s.wantSlots("web", slots{"data": "scsi1:0"})
+			s.wantVolumes("db", luns{"wal": 7})
+			s.wantVolumes("web", luns{"data": 0})
 		})
 		s.step("delete", func() {
 			s.apply(rest).wantChanges(changes{address: destroy})
-			s.wantSlots("web", nil)
-			wantEqual(s, "the volume's id", s.disk("data").ID, data.ID)
+			s.wantVolumes("web", nil)
+			wantEqual(s, "the volume", s.volume("data"), data)
 		})
-		wantEqual(s, "boot time", s.bootTime("db"), booted)
+		wantEqual(s, "boot", s.boot("db"), booted)
 	})
 }

@@ -1,12 +1,23 @@
 // Package acceptance tests the provider through Terraform and OpenTofu, and checks the platform's
 // state as well as theirs.
 //
-// A test is a function of a scene: a workspace, a vCenter and an administrator who looks at it.
-// Tests started with anywhere run on the stand-in under `make test` and on a real vCenter under
-// `make testacc`, which builds with the tag "live". Tests that inject faults or read the stand-in's
-// records start with onStandIn, in files built without that tag.
+// A test is a function of a scene: a workspace, a platform and an operator who looks at it and
+// changes it by hand. Subtests are named PLATFORM/CLI, so `-run /vsphere/tofu` picks one pair.
 //
-// # Against a real vCenter
+//   - Tests started with anywhere run on every platform's stand-in under `make test`, and on one
+//     real platform under `make testacc`, which builds with the tag "live".
+//   - Tests started with onStandIns inject faults or read a stand-in's records. They are in files
+//     named *_standin_test.go, built without that tag.
+//   - Files named after a platform hold the tests of that platform alone.
+//
+// A portable test takes its expectations from the platform's traits, and names the traits without
+// which it is not started. To add a platform, write one file that calls register with its traits,
+// its site, an operator and a rig; harness_platform_test.go declares them all.
+//
+// # Against a real platform
+//
+// Each test names its servers and volumes "berth-test-", a random part and a suffix, and deletes
+// them when it ends, also after a failure or one Ctrl-C.
 //
 // `make testacc` takes the provider's VSPHERE_* variables, and these, each a plain name that only
 // one object has:
@@ -18,7 +29,5 @@
 //	BERTH_TEST_NETWORK         with DHCP
 //	BERTH_TEST_OTHER_NETWORK   with DHCP
 //
-// The administrator's own login trusts VSPHERE_CA_FILE or VSPHERE_ALLOW_UNVERIFIED_SSL, but no
-// thumbprint. Each test names its VMs and disks "berth-test-", a random part and a suffix, and
-// deletes them when it ends, also after a failure or one Ctrl-C.
+// The operator's own login trusts VSPHERE_CA_FILE or VSPHERE_ALLOW_UNVERIFIED_SSL, but no thumbprint.
 package acceptance

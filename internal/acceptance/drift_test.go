@@ -1,11 +1,10 @@
 package acceptance
 
 import (
+	"context"
 	"errors"
 	"reflect"
 	"testing"
-
-	"github.com/berth/terraform-provider-berth/internal/sim/vcadmin"
 )
 
 // drift is a change made by hand, and the plan that must answer it.
@@ -30,68 +29,79 @@ func wantRepaired[T any](s *scene, observe func() T, drifts []drift) {
 	}
 }
 
+// textDrifts are those of a server or volume that has the label team and a description.
+func (s *scene) textDrifts(change func(context.Context, string, edit) error, id string, plan changes) []drift {
+	by := func(e edit) func() error { return func() error { return change(s.ctx, id, e) } }
+	drifts := []drift{
+		{"label changed", by(label("team", "blue")), plan},
+		{"label removed", by(label("team", "")), plan},
+		{"description changed", by(edit{description: new("edited")}), plan},
+		{"description cleared", by(edit{description: new("")}), plan},
+	}
+	if s.renames {
+		drifts = append(drifts, drift{"name", by(edit{name: s.name("renamed")}), plan})
+	}
+	return drifts
+}
+
 func TestServerDrift(t *testing.T) {
 	type settings struct {
 		Name, Description string
-		CPUs, MemoryMiB   int
-		Power             vcadmin.PowerState
+		Size              size
+		Power             power
 		Networks          []string
 		Labels            map[string]string
 	}
 	anywhere(t, func(s *scene) {
-		s.apply(server("db", `cpus = 2`, `memory_mib = 2048`, `power_state = "running"`, `allow_restart = true`,
-			`labels = { team = "red" }`, `description = "kept"`))
-		ctx, admin, id := s.ctx, s.admin, s.vm("db").InstanceUUID
+		s.apply(server("db", s.sized(s.small), `power_state = "running"`, `allow_restart = true`, `labels = { team = "red" }`, `description = "kept"`))
+		ctx, operator, id := s.ctx, s.operator, s.server("db").ID
 		observe := func() settings {
-			vm, err := admin.VM(ctx, id)
+			db, err := operator.server(ctx, id)
 			s.must(err)
-			return settings{vm.Name, vm.Annotation, vm.CPUs, vm.MemoryMiB, vm.PowerState, networks(vm), labels(vm.ExtraConfig)}
+			return settings{db.Name, db.Description, db.Size, db.Power, db.Networks, db.Labels}
 		}
 		updated := changes{"berth_server.db": update}
+		powered := func(to power) drift {
+			return drift{string(to), func() error { return operator.setPower(ctx, id, to) }, updated}
+		}
+		resized := func(name string, to size) drift {
+			return drift{name, func() error {
+				return errors.Join(operator.setPower(ctx, id, stopped), operator.resize(ctx, id, to), operator.setPower(ctx, id, running))
+			}, updated}
+		}
 
-		wantRepaired(s, observe, []drift{
-			{"name", func() error { return admin.RenameVM(ctx, id, s.name("renamed")) }, updated},
-			{"label changed", func() error { return admin.SetExtraConfig(ctx, id, labelPrefix+"team", "blue") }, updated},
-			{"label removed", func() error { return admin.SetExtraConfig(ctx, id, labelPrefix+"team", "") }, updated},
-			{"description changed", func() error { return admin.SetAnnotation(ctx, id, "edited") }, updated},
-			{"description cleared", func() error { return admin.SetAnnotation(ctx, id, "") }, updated},
-			{"network", func() error { return admin.SetNetwork(ctx, id, 0, s.otherNetwork) }, updated},
-			{"powered off", func() error { return admin.PowerOff(ctx, id) }, updated},
-			{"suspended", func() error { return admin.Suspend(ctx, id) }, updated},
-			{"CPUs", func() error {
-				return errors.Join(admin.PowerOff(ctx, id), admin.SetCPUs(ctx, id, 4), admin.PowerOn(ctx, id))
-			}, updated},
-			{"memory", func() error {
-				return errors.Join(admin.PowerOff(ctx, id), admin.SetMemory(ctx, id, 4096), admin.PowerOn(ctx, id))
-			}, updated},
-		})
+		drifts := append(s.textDrifts(operator.editServer, id, updated),
+			drift{"network", func() error { return operator.setNetwork(ctx, id, s.otherNetwork) }, updated}, powered(stopped))
+		if s.deallocates {
+			drifts = append(drifts, powered(deallocated))
+		}
+		if _, ok := s.asVSphere(); ok {
+			drifts = append(drifts, powered(suspended))
+		}
+		if s.machineTypes {
+			drifts = append(drifts, resized("machine type", s.large))
+		} else {
+			drifts = append(drifts,
+				resized("CPUs", size{CPUs: s.large.CPUs, MemoryMiB: s.small.MemoryMiB}),
+				resized("memory", size{CPUs: s.small.CPUs, MemoryMiB: s.large.MemoryMiB}))
+		}
+		wantRepaired(s, observe, drifts)
 	})
 }
 
 func TestVolumeDrift(t *testing.T) {
-	type settings struct {
-		Name, Description string
-		Labels            map[string]string
-	}
 	anywhere(t, func(s *scene) {
 		s.apply(volume("data", `labels = { team = "red" }`, `description = "kept"`))
-		ctx, admin, id := s.ctx, s.admin, s.disk("data").ID
-		observe := func() settings {
-			disk, err := admin.Disk(ctx, id)
+		id := s.volume("data").ID
+		observe := func() volumeView {
+			data, err := s.operator.volume(s.ctx, id)
 			s.must(err)
-			return settings{disk.Name, disk.Metadata[descriptionKey], labels(disk.Metadata)}
+			return data
 		}
-		updated := changes{"berth_volume.data": update}
-
-		wantRepaired(s, observe, []drift{
-			{"name", func() error { return admin.RenameDisk(ctx, id, s.name("renamed")) }, updated},
-			{"label changed", func() error { return admin.SetDiskMetadata(ctx, id, labelPrefix+"team", "blue") }, updated},
-			{"label removed", func() error { return admin.DeleteDiskMetadata(ctx, id, labelPrefix+"team") }, updated},
-			{"description", func() error { return admin.SetDiskMetadata(ctx, id, descriptionKey, "edited") }, updated},
-		})
+		wantRepaired(s, observe, s.textDrifts(s.operator.editVolume, id, changes{"berth_volume.data": update}))
 
 		s.step("grown by hand is only a warning", func() {
-			s.must(admin.GrowDisk(ctx, id, 4<<10))
+			s.must(s.operator.grow(s.ctx, id, 4<<10))
 			s.plan().wantChanges(nil).wantWarning("size_gib")
 		})
 	})
@@ -99,39 +109,39 @@ func TestVolumeDrift(t *testing.T) {
 
 func TestDiskDrift(t *testing.T) {
 	anywhere(t, func(s *scene) {
-		s.apply(volume("data"), volume("wal"), volume("scratch"), attachment("scratch", "db", `lun = 4`),
-			volume("spare"), attachment("spare", "db"),
-			server("db", `volumes = [{ volume_id = berth_volume.data.id }, { volume_id = berth_volume.wal.id, lun = 2 }]`))
-		ctx, admin, db := s.ctx, s.admin, s.name("db")
-		data, wal, scratch, spare := s.name("data"), s.name("wal"), s.name("scratch"), s.name("spare")
-		const attached, unpinned = "berth_volume_attachment.scratch", "berth_volume_attachment.spare"
+		s.apply(volume("data"), volume("wal"), volume("scratch"), attachment("scratch", "db", s.pin(4)),
+			volume("spare"), attachment("spare", "db"), server("db", list(entry("data"), entry("wal", s.pin(2)))))
+		const pinned, unpinned = "berth_volume_attachment.scratch", "berth_volume_attachment.spare"
 		updated := changes{"berth_server.db": update}
+		detach := func(volume string) func() error {
+			return func() error { return s.operator.detach(s.ctx, s.name("db"), s.name(volume)) }
+		}
+		remove := func(volume string) func() error {
+			return func() error { return errors.Join(detach(volume)(), s.operator.deleteVolume(s.ctx, s.name(volume))) }
+		}
+		move := func(volume string) func() error { return func() error { return s.moveByHand("db", volume, 8) } }
 
-		s.withoutRestart("db", func() {
-			wantRepaired(s, func() slots { return s.slots("db") }, []drift{
-				{"listed volume detached", func() error { return admin.Detach(ctx, db, data) }, updated},
-				{"listed volume moved", func() error { return admin.MoveToSlot(ctx, db, data, "scsi1:9") }, updated},
-				{"pinned listed volume moved", func() error { return admin.MoveToSlot(ctx, db, wal, "scsi1:9") }, updated},
-				{"attachment detached", func() error { return admin.Detach(ctx, db, scratch) }, changes{attached: create}},
-				{"attachment moved", func() error { return admin.MoveToSlot(ctx, db, spare, "scsi1:9") }, changes{unpinned: update}},
-				{"pinned attachment moved", func() error { return admin.MoveToSlot(ctx, db, scratch, "scsi1:9") }, changes{attached: replace}},
-				{"listed volume deleted", func() error {
-					return errors.Join(admin.Detach(ctx, db, data), admin.DeleteDisk(ctx, data))
-				}, changes{"berth_volume.data": create, "berth_server.db": update}},
-				{"attached volume deleted", func() error {
-					return errors.Join(admin.Detach(ctx, db, scratch), admin.DeleteDisk(ctx, scratch))
-				}, changes{"berth_volume.scratch": create, attached: create}},
-			})
-		})
+		drifts := []drift{{"listed volume detached", detach("data"), updated}, {"attachment detached", detach("scratch"), changes{pinned: create}}}
+		if s.hasLUNs() {
+			drifts = append(drifts,
+				drift{"listed volume moved", move("data"), updated},
+				drift{"pinned listed volume moved", move("wal"), updated},
+				drift{"attachment moved", move("spare"), changes{unpinned: update}},
+				drift{"pinned attachment moved", move("scratch"), changes{pinned: replace}})
+		}
+		drifts = append(drifts,
+			drift{"listed volume deleted", remove("data"), changes{"berth_volume.data": create, "berth_server.db": update}},
+			drift{"attached volume deleted", remove("scratch"), changes{"berth_volume.scratch": create, pinned: create}})
+		s.withoutRestart("db", func() { wantRepaired(s, func() luns { return s.luns("db") }, drifts) })
 
 		s.step("server deleted", func() {
-			intended := s.slots("db")
-			for _, disk := range []string{data, wal, scratch, spare} {
-				s.must(admin.Detach(ctx, db, disk))
+			intended := s.luns("db")
+			for volume := range intended {
+				s.must(detach(volume)())
 			}
-			s.must(admin.DestroyVM(ctx, db))
-			s.apply().wantChanges(changes{"berth_server.db": create, attached: create, unpinned: create})
-			s.wantSlots("db", intended)
+			s.must(s.operator.deleteServer(s.ctx, s.name("db")))
+			s.apply().wantChanges(changes{"berth_server.db": create, pinned: create, unpinned: create})
+			s.wantVolumes("db", intended)
 		})
 	})
 }
@@ -143,21 +153,25 @@ func TestUnmanagedChangesAreNoDrift(t *testing.T) {
 			return volume("data", label) + server("db", label) + attachment("data", "db")
 		}
 		s.apply(config("red"))
-		ctx, admin, db, data := s.ctx, s.admin, s.name("db"), s.name("data")
-		foreign, err := admin.CreateDisk(ctx, vcadmin.NewDisk{Name: s.name("foreign"), Datastore: s.datastore, SizeMiB: 1024})
-		s.must(errors.Join(err,
-			admin.PowerOff(ctx, db), admin.SetCPUs(ctx, db, 4), admin.SetAnnotation(ctx, db, "by hand"),
-			admin.SetExtraConfig(ctx, db, labelPrefix+"added", "yes"), admin.SetDiskMetadata(ctx, data, labelPrefix+"added", "yes"),
-			admin.Attach(ctx, db, foreign.ID, "scsi1:1")))
+		ctx, operator, db := s.ctx, s.operator, s.name("db")
+		s.must(errors.Join(operator.setPower(ctx, db, stopped), operator.editServer(ctx, db, edit{description: new("by hand")}),
+			operator.editServer(ctx, db, label("added", "yes")), operator.editVolume(ctx, s.name("data"), label("added", "yes"))))
+		// A machine type cannot be left out.
+		wantSize := s.small
+		if !s.machineTypes {
+			wantSize = s.large
+			s.must(operator.resize(ctx, db, wantSize))
+		}
+		s.addForeignVolume("foreign", "db", 1)
 		s.wantEmptyPlan()
 
 		s.apply(config("blue")).wantChanges(changes{"berth_server.db": update, "berth_volume.data": update})
-		vm, want := s.vm("db"), map[string]string{"team": "blue", "added": "yes"}
-		wantEqual(s, "the server's labels", labels(vm.ExtraConfig), want)
-		wantEqual(s, "the volume's labels", labels(s.disk("data").Metadata), want)
-		wantEqual(s, "CPUs", vm.CPUs, 4)
-		wantEqual(s, "description", vm.Annotation, "by hand")
-		wantEqual(s, "power", vm.PowerState, vcadmin.PoweredOff)
-		s.wantSlots("db", slots{"foreign": "scsi1:1", "data": "scsi1:0"})
+		after, want := s.server("db"), map[string]string{"team": "blue", "added": "yes"}
+		wantEqual(s, "the server's labels", after.Labels, want)
+		wantEqual(s, "the volume's labels", s.volume("data").Labels, want)
+		wantEqual(s, "size", after.Size, wantSize)
+		wantEqual(s, "description", after.Description, "by hand")
+		wantEqual(s, "power", after.Power, stopped)
+		s.wantVolumes("db", luns{"foreign": 1, "data": 0})
 	})
 }

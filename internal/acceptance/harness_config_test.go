@@ -13,24 +13,56 @@ import (
 // local.image and so on.
 func (s *scene) configure(blocks ...string) {
 	s.t.Helper()
-	preamble := tfcli.RequiredProviders + block(`provider "berth"`, `vsphere = {}`) + block("locals",
-		is("prefix", s.prefix), is("image", s.image), is("other_image", s.otherImage), is("cluster", s.cluster),
-		is("datastore", s.datastore), is("network", s.network), is("other_network", s.otherNetwork))
+	locals := []string{
+		is("prefix", s.prefix), is("image", s.image), is("other_image", s.otherImage), is("network", s.network), is("other_network", s.otherNetwork),
+	}
+	for _, p := range platforms {
+		locals = append(locals, p.name+"_server = null", p.name+"_volume = null")
+	}
+	here := s.platform.name
+	locals = append(locals, here+"_server = "+s.serverOptions, here+"_volume = "+s.volumeOptions)
+	preamble := tfcli.RequiredProviders + block(`provider "berth"`, here+" = {}") + block("locals", locals...)
 	s.must(s.workspace.Write(tfcli.MainFile, preamble+strings.Join(blocks, "\n")))
 }
 
 // server declares berth_server.NAME. As for all blocks, each argument is "key = value", and
 // replaces an earlier one with that key.
 func server(name string, arguments ...string) string {
-	return resource("berth_server", name, arguments, named(name),
-		`image = local.image`,
-		`networks = [{ network = local.network }]`,
-		`vsphere = { cluster = local.cluster, datastore = local.datastore }`)
+	return resource("berth_server", name, arguments,
+		append(platformObjects("server"), named(name), `image = local.image`, `networks = [{ network = local.network }]`)...)
 }
 
 // volume declares berth_volume.NAME, of 1 GiB.
 func volume(name string, arguments ...string) string {
-	return resource("berth_volume", name, arguments, named(name), `size_gib = 1`, `vsphere = { datastore = local.datastore }`)
+	return resource("berth_volume", name, arguments, append(platformObjects("volume"), named(name), `size_gib = 1`)...)
+}
+
+func platformObjects(kind string) (arguments []string) {
+	for _, p := range platforms {
+		arguments = append(arguments, fmt.Sprintf("%s = local.%[1]s_%s", p.name, kind))
+	}
+	return arguments
+}
+
+// serverWith is a server's platform object, with arguments on top of the site's own.
+func (s *scene) serverWith(arguments ...string) string {
+	return fmt.Sprintf("%s = merge(local.%[1]s_server, %s)", s.platform.name, braces(arguments...))
+}
+
+// sized is the argument, or arguments, that give a server a size.
+func (s *scene) sized(to size) string {
+	if s.machineTypes {
+		return s.serverWith(is("machine_type", to.MachineType))
+	}
+	return fmt.Sprintf("cpus = %d\n  memory_mib = %d", to.CPUs, to.MemoryMiB)
+}
+
+// pin is the argument that pins a LUN, or none where there are no LUNs.
+func (s *scene) pin(lun int) string {
+	if !s.hasLUNs() {
+		return ""
+	}
+	return fmt.Sprintf("lun = %d", lun)
 }
 
 // attachment declares berth_volume_attachment.VOLUME.
@@ -43,12 +75,24 @@ func attachment(volume, server string, arguments ...string) string {
 func listing(volumes ...string) string {
 	var entries []string
 	for _, name := range volumes {
-		entries = append(entries, `{ volume_id = berth_volume.`+name+`.id }`)
+		entries = append(entries, entry(name))
 	}
-	return "volumes = [" + strings.Join(entries, ", ") + "]"
+	return list(entries...)
 }
 
-// named is the argument that gives an object the name by which scene.vm or scene.disk finds it.
+func list(entries ...string) string { return "volumes = [" + strings.Join(entries, ", ") + "]" }
+
+// entry is an element of a server's list, with further arguments.
+func entry(volume string, arguments ...string) string {
+	return braces(append([]string{"volume_id = berth_volume." + volume + ".id"}, arguments...)...)
+}
+
+// braces is an object on one line.
+func braces(arguments ...string) string {
+	return "{ " + strings.Join(slices.DeleteFunc(slices.Clone(arguments), func(a string) bool { return a == "" }), ", ") + " }"
+}
+
+// named is the argument that gives an object the name by which scene.server or scene.volume finds it.
 func named(name string) string { return `name = "${local.prefix}` + name + `"` }
 
 // is returns an argument with a string value.

@@ -3,36 +3,24 @@ package acceptance
 import (
 	"context"
 	"maps"
+	"os"
+	"path/filepath"
 	"reflect"
+	"slices"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
-	"github.com/berth/terraform-provider-berth/internal/reconcile"
-	"github.com/berth/terraform-provider-berth/internal/sim/vcadmin"
 	"github.com/berth/terraform-provider-berth/internal/tools/tfcli"
 )
-
-// site is a vCenter and the objects in it that tests may use.
-type site struct {
-	admin *vcadmin.Admin
-	// env is the provider's environment. A test may change it between commands.
-	env map[string]string
-	// pace applies to the in-process provider only.
-	pace reconcile.Pace
-
-	// prefix starts the name of everything that the test makes.
-	prefix                string
-	image, otherImage     string
-	cluster, datastore    string
-	network, otherNetwork string
-}
 
 // scene is one workspace of one CLI at one site. Its methods end the test when they cannot do their
 // job; those that start with "want" only mark it failed.
 type scene struct {
 	site
+	traits
+	platform  *platform
 	t         *testing.T
 	ctx       context.Context
 	workspace tfcli.Workspace
@@ -43,22 +31,31 @@ type scene struct {
 	knownState tfcli.State
 }
 
-// onBothCLIs runs test once for each CLI, in parallel with all other tests.
-func onBothCLIs(t *testing.T, test func(t *testing.T, cli string)) {
+// anywhere runs a test that a real platform could run too, on each platform that meets its needs.
+func anywhere(t *testing.T, test func(*scene), needs ...need) { on(t, platformsWith(needs), test) }
+
+func platformsWith(needs []need) []*platform {
+	return slices.DeleteFunc(slices.Clone(platforms), func(p *platform) bool { return !p.meets(needs) })
+}
+
+// onBothCLIs runs test once for each platform and CLI, in parallel with all other tests.
+func onBothCLIs(t *testing.T, chosen []*platform, test func(t *testing.T, p *platform, cli string)) {
 	t.Parallel()
-	for name, path := range suite.clis {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			test(t, path)
-		})
+	for _, p := range chosen {
+		for name, path := range suite.clis {
+			t.Run(p.name+"/"+name, func(t *testing.T) {
+				t.Parallel()
+				test(t, p, path)
+			})
+		}
 	}
 }
 
-func newScene(t *testing.T, cli string, at site) *scene {
+func newScene(t *testing.T, p *platform, cli string, at site) *scene {
 	ctx, cancel := context.WithCancel(suite.ctx)
 	t.Cleanup(cancel)
 	at.env = maps.Clone(at.env)
-	s := &scene{site: at, t: t, ctx: ctx, workspace: tfcli.Workspace{CLI: cli, Dir: t.TempDir()}}
+	s := &scene{site: at, traits: p.traits, platform: p, t: t, ctx: ctx, workspace: tfcli.Workspace{CLI: cli, Dir: t.TempDir()}}
 	s.must(s.workspace.UseMirror(suite.mirror))
 	return s
 }
@@ -90,3 +87,12 @@ func wantEqual[T any](s *scene, what string, got, want T) {
 		s.t.Errorf("%s (-want +got):\n%s", what, diff)
 	}
 }
+
+func (s *scene) read(path ...string) string {
+	s.t.Helper()
+	content, err := os.ReadFile(filepath.Join(path...))
+	s.must(err)
+	return string(content)
+}
+
+func (s *scene) example(name string) string { return s.read(suite.root, "examples", name, "main.tf") }

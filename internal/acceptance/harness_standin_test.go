@@ -3,67 +3,72 @@
 package acceptance
 
 import (
-	"context"
+	"errors"
+	"os"
 	"slices"
 	"testing"
 	"time"
 
 	"github.com/berth/terraform-provider-berth/internal/reconcile"
-	"github.com/berth/terraform-provider-berth/internal/sim/vcenter"
 )
 
-// standIn is a scene whose vCenter can be inspected and made to misbehave.
+// standIn is a scene whose platform can be inspected and made to misbehave.
 type standIn struct {
 	*scene
-	sim *vcenter.Sim
+	rig rig
 }
 
-// brisk makes the provider wait for tasks and guests, but not for long.
-var brisk = vcenter.Options{TaskDuration: 2 * time.Millisecond, GuestBoot: 20 * time.Millisecond, GuestShutdown: 10 * time.Millisecond}
-
-func checkSite() error { return nil }
-
-// anywhere runs a test that a real vCenter could run too.
-func anywhere(t *testing.T, test func(*scene)) {
-	onStandIn(t, brisk, func(s standIn) { test(s.scene) })
+// prepareProcess hides the user's own settings from the SDKs, which read some of them directly.
+func prepareProcess() (err error) {
+	for name := range variablesStarting("AZURE_", "ARM_", "MSAL_", "STACKIT_") {
+		err = errors.Join(err, os.Unsetenv(name))
+	}
+	return err
 }
 
-// onStandIn gives each CLI a stand-in of its own. The test fails if the provider puts a volume's
-// data at risk or leaves a login open.
-func onStandIn(t *testing.T, options vcenter.Options, test func(standIn)) {
-	onBothCLIs(t, func(t *testing.T, cli string) {
-		sim := vcenter.StartForTest(t, options)
-		admin, err := sim.Admin(t.Context())
-		if err != nil {
-			t.Fatal(err)
-		}
-		defer admin.Close(context.WithoutCancel(t.Context()))
+func on(t *testing.T, chosen []*platform, test func(*scene)) {
+	onStandInsOf(t, chosen, func(s standIn) { test(s.scene) })
+}
 
-		test(standIn{sim: sim, scene: newScene(t, cli, site{
-			admin: admin, env: sim.Env(),
-			// Only pauses are shortened: a short limit would fail on a busy machine.
-			pace: reconcile.Pace{
-				Backoff: 5 * time.Millisecond, MaxBackoff: 200 * time.Millisecond,
-				Poll: 5 * time.Millisecond, MaxPoll: 200 * time.Millisecond,
-			},
-			image: "ubuntu-24.04", otherImage: "ubuntu-26.04", cluster: "prod", datastore: "fast",
-			network: "VM Network", otherNetwork: "dv-app",
-		})})
-		if open := sim.Sessions(); open > 0 {
-			t.Errorf("%d logins were left open", open)
-		}
+// onStandIns runs a portable test that no real platform could run.
+func onStandIns(t *testing.T, test func(standIn), needs ...need) {
+	onStandInsOf(t, platformsWith(needs), test)
+}
+
+// onStandInsOf gives each CLI a stand-in of its own.
+func onStandInsOf(t *testing.T, chosen []*platform, test func(standIn)) {
+	onBothCLIs(t, chosen, func(t *testing.T, p *platform, cli string) {
+		at, rig := p.standIn(t)
+		test(newStandIn(t, p, cli, at, rig))
 	})
 }
 
-// wantEvents checks the events of the given kinds since the last ResetEvents, in order.
-func (s standIn) wantEvents(kinds []vcenter.EventKind, want ...vcenter.Event) {
-	s.t.Helper()
-	got := slices.DeleteFunc(s.sim.Events(), func(e vcenter.Event) bool { return !slices.Contains(kinds, e.Kind) })
-	wantEqual(s.scene, "events", got, want)
+func newStandIn(t *testing.T, p *platform, cli string, at site, rig rig) standIn {
+	// Only pauses are shortened: a short limit would fail on a busy machine.
+	at.pace = reconcile.Pace{
+		Backoff: 5 * time.Millisecond, MaxBackoff: 200 * time.Millisecond,
+		Poll: 5 * time.Millisecond, MaxPoll: 200 * time.Millisecond,
+	}
+	return standIn{newScene(t, p, cli, at), rig}
 }
 
-// wantNoWrites checks that nothing was even asked to change since the last ResetCalls.
+var (
+	powerEvents = []eventKind{started, shutDown, powerCut}
+	diskEvents  = []eventKind{attached, detached, volumeDeleted}
+)
+
+// events returns those of the given kinds since the records were reset, in order.
+func (s standIn) events(kinds []eventKind) []event {
+	return slices.DeleteFunc(s.rig.events(), func(e event) bool { return !slices.Contains(kinds, e.Kind) })
+}
+
+func (s standIn) wantEvents(kinds []eventKind, want ...event) {
+	s.t.Helper()
+	wantEqual(s.scene, "events", s.events(kinds), want)
+}
+
+// wantNoWrites checks that nothing was even asked to change since the records were reset.
 func (s standIn) wantNoWrites() {
 	s.t.Helper()
-	wantEqual(s.scene, "writes", slices.DeleteFunc(s.sim.Calls(), func(c vcenter.Call) bool { return !c.Write }), nil)
+	wantEqual(s.scene, "writes", s.rig.writes(), nil)
 }

@@ -40,7 +40,7 @@ func runSuite(m *testing.M) (err error) {
 	context.AfterFunc(ctx, stop) // A second signal ends the process.
 	suite.ctx = ctx
 
-	if err := checkSite(); err != nil {
+	if err := prepareProcess(); err != nil {
 		return err
 	}
 	if suite.root, err = programs.ProjectRoot(ctx); err != nil {

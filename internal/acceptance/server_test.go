@@ -1,85 +1,112 @@
 package acceptance
 
 import (
-	"bytes"
-	"compress/gzip"
 	"encoding/base64"
-	"io"
+	"fmt"
+	"strconv"
 	"testing"
 
 	"github.com/hashicorp/terraform-plugin-testing/knownvalue"
 	"github.com/hashicorp/terraform-plugin-testing/plancheck"
 	"github.com/hashicorp/terraform-plugin-testing/tfjsonpath"
-
-	"github.com/berth/terraform-provider-berth/internal/sim/vcadmin"
 )
 
 func TestServerUpdatesInPlace(t *testing.T) {
 	anywhere(t, func(s *scene) {
 		s.apply(server("db", `labels = { team = "red", tier = "1" }`, `description = "first"`))
-		created := s.vm("db")
-		wantEqual(s, "labels", labels(created.ExtraConfig), map[string]string{"team": "red", "tier": "1"})
-		wantEqual(s, "description", created.Annotation, "first")
+		created := s.server("db")
+		wantEqual(s, "labels", created.Labels, map[string]string{"team": "red", "tier": "1"})
+		wantEqual(s, "description", created.Description, "first")
 
+		name, moreNetworks, wantNetworks := s.renamed("db"), "", []string{s.network}
+		if s.hotPlugsNetworks {
+			moreNetworks, wantNetworks = `networks = [{ network = local.other_network }, { network = local.network }]`, []string{s.otherNetwork, s.network}
+		}
 		s.withoutRestart("db", func() {
-			s.apply(server("db", named("renamed"), `labels = { team = "blue", site = "a" }`, `description = "second"`,
-				`networks = [{ network = local.other_network }, { network = local.network }]`,
-			)).wantChanges(changes{"berth_server.db": update}).wantNoWarnings()
-			vm := s.vm("renamed")
-			wantEqual(s, "labels", labels(vm.ExtraConfig), map[string]string{"team": "blue", "site": "a"})
-			wantEqual(s, "description", vm.Annotation, "second")
-			wantEqual(s, "networks", networks(vm), []string{s.otherNetwork, s.network})
+			s.apply(server("db", named(name), `labels = { team = "blue", site = "a" }`, `description = "second"`, moreNetworks)).
+				wantChanges(changes{"berth_server.db": update}).wantNoWarnings()
+			vm := s.server(name)
+			wantEqual(s, "labels", vm.Labels, map[string]string{"team": "blue", "site": "a"})
+			wantEqual(s, "description", vm.Description, "second")
+			wantEqual(s, "networks", vm.Networks, wantNetworks)
 
 			s.apply(server("db", `labels = {}`, `description = ""`, `timeouts = { update = "1h" }`)).
 				wantChanges(changes{"berth_server.db": update}).wantNoWarnings()
 		})
-		vm := s.vm("db")
-		wantEqual(s, "labels", labels(vm.ExtraConfig), nil)
-		wantEqual(s, "description", vm.Annotation, "")
-		wantEqual(s, "networks", networks(vm), []string{s.network})
-		wantEqual(s, "instance UUID", vm.InstanceUUID, created.InstanceUUID)
-		s.wantState("berth_server.db", attributes{"id": created.InstanceUUID, "name": s.name("db"), "ip_address": vm.IPAddress})
+		vm := s.server("db")
+		wantEqual(s, "labels", vm.Labels, nil)
+		wantEqual(s, "description", vm.Description, "")
+		wantEqual(s, "networks", vm.Networks, []string{s.network})
+		wantEqual(s, "the server", vm.Incarnation, created.Incarnation)
+		s.wantState("berth_server.db", attributes{"id": created.ID, "name": s.name("db"), "ip_address": vm.IPAddress})
+
+		if !s.renames {
+			s.configure(server("db", named("renamed")))
+			s.plan().wantChanges(changes{"berth_server.db": replace})
+		}
 	})
 }
 
-func TestServerRestartsOnlyIfAllowed(t *testing.T) {
+func TestMachineTypeChangesOnlyIfARestartIsAllowed(t *testing.T) {
 	anywhere(t, func(s *scene) {
-		s.apply(server("db", `cpus = 2`, `memory_mib = 2048`))
-		created, booted := s.vm("db"), s.bootTime("db")
+		wantSize := func(want size) {
+			s.t.Helper()
+			wantEqual(s, "size", s.server("db").Size, want)
+			s.wantState("berth_server.db", attributes{"cpus": strconv.Itoa(want.CPUs), "memory_mib": strconv.Itoa(want.MemoryMiB), "power_state": "running"})
+		}
+		s.apply(server("db", s.sized(s.small)))
+		wantSize(s.small)
+		created, booted := s.server("db"), s.boot("db")
 
-		s.configure(server("db", `cpus = 2`, `memory_mib = 1024`))
-		s.tryPlan().wantErrorAt("memory_mib", "memory_mib", "allow_restart")
+		for argument, tooMany := range map[string]int{"cpus": s.large.CPUs, "memory_mib": s.large.MemoryMiB} {
+			s.configure(server("db", s.sized(s.small), fmt.Sprintf("%s = %d", argument, tooMany), `allow_restart = true`))
+			s.tryPlan().wantErrorAt(argument, s.small.MachineType)
+		}
+		s.configure(server("db", s.sized(s.large)))
+		s.tryPlan().wantErrorAt("machine_type", "machine_type", "allow_restart")
 
-		s.configure(server("db", `cpus = 4`, `memory_mib = 1024`, `allow_restart = true`))
-		s.plan().wantChanges(changes{"berth_server.db": update}).wantWarning("restart", "memory_mib").tryApply().succeeded()
-		s.wantEmptyPlan()
-		vm := s.vm("db")
-		wantEqual(s, "CPUs", vm.CPUs, 4)
-		wantEqual(s, "memory", vm.MemoryMiB, 1024)
-		wantEqual(s, "instance UUID", vm.InstanceUUID, created.InstanceUUID)
-		wantEqual(s, "started again", s.bootTime("db").After(booted), true)
-	})
+		s.apply(server("db", s.sized(s.large), `allow_restart = true`)).
+			wantChanges(changes{"berth_server.db": update}).wantWarning("restart", "machine_type")
+		wantSize(s.large)
+		wantEqual(s, "the server", s.server("db").Incarnation, created.Incarnation)
+		wantEqual(s, "started again", s.boot("db") != booted, true)
+
+		// Minimums that the type exceeds change nothing.
+		s.withoutRestart("db", func() { s.apply(server("db", s.sized(s.large), `cpus = 1`, `memory_mib = 1024`)).wantNoWarnings() })
+		wantEqual(s, "size", s.server("db").Size, s.large)
+	}, traits.hasMachineTypes)
 }
 
 func TestServerPowerState(t *testing.T) {
 	anywhere(t, func(s *scene) {
-		s.apply(server("db", `power_state = "stopped"`, `cpus = 1`))
-		wantEqual(s, "power when created", s.vm("db").PowerState, vcadmin.PoweredOff)
-		s.wantState("berth_server.db", attributes{"power_state": "stopped", "ip_address": ""})
+		s.apply(server("db", `power_state = "stopped"`, s.sized(s.small)))
+		wantEqual(s, "power when created", s.server("db").Power, stopped)
+		var address string
+		if s.assignsAddresses {
+			address = s.server("db").IPAddress
+		}
+		s.wantState("berth_server.db", attributes{"power_state": "stopped", "ip_address": address})
 
 		// A stopped server needs no allow_restart.
-		s.apply(server("db", `power_state = "running"`, `cpus = 2`)).wantChanges(changes{"berth_server.db": update}).wantNoWarnings()
-		vm := s.vm("db")
-		wantEqual(s, "power when started", vm.PowerState, vcadmin.PoweredOn)
-		wantEqual(s, "CPUs", vm.CPUs, 2)
+		s.apply(server("db", `power_state = "running"`, s.sized(s.large))).wantChanges(changes{"berth_server.db": update}).wantNoWarnings()
+		vm := s.server("db")
+		wantEqual(s, "power when started", vm.Power, running)
+		wantEqual(s, "size", vm.Size, s.large)
 		wantEqual(s, "has an address", vm.IPAddress != "", true)
 		s.wantState("berth_server.db", attributes{"power_state": "running", "ip_address": vm.IPAddress})
 
-		s.apply(server("db", `power_state = "stopped"`, `cpus = 2`)).wantChanges(changes{"berth_server.db": update})
-		wantEqual(s, "power when stopped", s.vm("db").PowerState, vcadmin.PoweredOff)
+		s.apply(server("db", `power_state = "stopped"`, s.sized(s.large))).wantChanges(changes{"berth_server.db": update})
+		wantEqual(s, "power when stopped", s.server("db").Power, stopped)
 
 		s.configure(server("db", `power_state = "deallocated"`))
-		s.tryPlan().wantErrorAt("power_state", "deallocate")
+		if s.deallocates {
+			s.apply().wantChanges(changes{"berth_server.db": update})
+			wantEqual(s, "power when deallocated", s.server("db").Power, deallocated)
+			s.apply(server("db", `power_state = "stopped"`)).wantChanges(changes{"berth_server.db": update})
+			wantEqual(s, "power when allocated again", s.server("db").Power, stopped)
+		} else {
+			s.tryPlan().wantErrorAt("power_state", "deallocate")
+		}
 
 		s.configure(server("db"))
 		s.wantEmptyPlan()
@@ -91,29 +118,31 @@ func TestServerIsRebuiltWithItsVolumes(t *testing.T) {
 	anywhere(t, func(s *scene) {
 		rest := volume("data") + volume("wal") + volume("scratch") + attachment("scratch", "db")
 		s.apply(rest, server("db", listing("data", "wal")))
-		old, data, scratch := s.vm("db"), s.disk("data"), s.disk("scratch")
+		old, data, scratch := s.server("db"), s.volume("data"), s.volume("scratch")
 
 		s.apply(rest, server("db", listing("data", "wal"), `image = local.other_image`)).
 			wantChanges(changes{"berth_server.db": replace, "berth_volume_attachment.scratch": replace}).wantNoWarnings()
 
-		rebuilt := s.vm("db")
-		wantEqual(s, "a new VM", rebuilt.InstanceUUID != old.InstanceUUID, true)
+		rebuilt := s.server("db")
+		wantEqual(s, "a new server", rebuilt.Incarnation != old.Incarnation, true)
+		wantEqual(s, "the same id", rebuilt.ID == old.ID, s.reusesIDs)
 		s.wantOnPlatform("db", "data", "wal", "scratch")
-		s.wantSlots("db", slots{"data": "scsi1:0", "wal": "scsi1:1", "scratch": "scsi1:2"})
+		s.wantVolumes("db", luns{"data": 0, "wal": 1, "scratch": 2})
 		s.wantState("berth_server.db", attributes{
-			"id": rebuilt.InstanceUUID, "attached_volumes." + data.ID + ".device_path": devicePath(old, "scsi1:0"),
+			"id": rebuilt.ID, "attached_volumes." + data.ID + ".device_path": old.Volumes["data"].DevicePath,
 		})
 		s.wantState("berth_volume_attachment.scratch", attributes{
-			"id": rebuilt.InstanceUUID + "," + scratch.ID, "device_path": devicePath(old, "scsi1:2"),
+			"id": rebuilt.ID + "," + scratch.ID, "device_path": old.Volumes["scratch"].DevicePath,
 		})
 
 		s.apply(volume("data"), volume("wal"), volume("scratch")).
 			wantChanges(changes{"berth_server.db": destroy, "berth_volume_attachment.scratch": destroy})
 		s.wantOnPlatform("data", "wal", "scratch")
-		for path, want := range map[string]bool{data.Path: true, scratch.Path: true, rebuilt.Disks[0].Path: false} {
-			exists, err := s.admin.FileExists(s.ctx, path)
-			s.must(err)
-			wantEqual(s, path+" exists", exists, want)
+		wantEqual(s, "the volumes", []volumeView{s.volume("data"), s.volume("scratch")}, []volumeView{data, scratch})
+		if v, ok := s.asVSphere(); ok {
+			v.wantFile(old.Volumes["data"].Path, true)
+			v.wantFile(old.Volumes["scratch"].Path, true)
+			v.wantFile(rebuilt.Boot.Path, false)
 		}
 	})
 }
@@ -121,17 +150,17 @@ func TestServerIsRebuiltWithItsVolumes(t *testing.T) {
 func TestServerVolumesChangeOnlyTheDifference(t *testing.T) {
 	anywhere(t, func(s *scene) {
 		s.apply(volume("a"), volume("b"), volume("c"), server("db", listing("c", "b", "a")))
-		s.wantSlots("db", slots{"c": "scsi1:0", "b": "scsi1:1", "a": "scsi1:2"})
+		s.wantVolumes("db", luns{"c": 0, "b": 1, "a": 2})
 
 		s.withoutRestart("db", func() {
 			s.apply(volume("a"), volume("c"), server("db", listing("c", "a"))).
 				wantChanges(changes{"berth_server.db": update, "berth_volume.b": destroy})
-			s.wantSlots("db", slots{"c": "scsi1:0", "a": "scsi1:2"})
+			s.wantVolumes("db", luns{"c": 0, "a": 2})
 			s.wantOnPlatform("db", "a", "c")
 
 			s.apply(volume("a"), volume("c"), volume("d"), server("db", listing("a", "c", "d"))).
 				wantChanges(changes{"berth_server.db": update, "berth_volume.d": create})
-			s.wantSlots("db", slots{"c": "scsi1:0", "d": "scsi1:1", "a": "scsi1:2"})
+			s.wantVolumes("db", luns{"c": 0, "d": 1, "a": 2})
 		})
 	})
 }
@@ -143,36 +172,17 @@ func TestServerUserData(t *testing.T) {
 	)
 	anywhere(t, func(s *scene) {
 		s.apply(server("db", is("user_data", cloudConfig)))
-		wantEqual(s, "user data", s.guestInfo("db", "userdata"), cloudConfig)
-		first := s.vm("db").InstanceUUID
+		wantEqual(s, "user data", s.userData("db"), cloudConfig)
+		first := s.server("db").Incarnation
 
 		s.apply(server("db", is("user_data", "#cloud-config\r\nruncmd: [true]\r\n")))
-		wantEqual(s, "instance UUID after a change of line endings", s.vm("db").InstanceUUID, first)
+		wantEqual(s, "the server after a change of line endings", s.server("db").Incarnation, first)
 
 		s.apply(server("db", is("user_data_base64", base64.StdEncoding.EncodeToString([]byte(other))))).
 			wantChanges(changes{"berth_server.db": replace}).
 			wantPlan(plancheck.ExpectSensitiveValue("berth_server.db", tfjsonpath.New("user_data_base64")))
-		wantEqual(s, "user data", s.guestInfo("db", "userdata"), other)
+		wantEqual(s, "user data", s.userData("db"), other)
 	})
-}
-
-// guestInfo decodes a guestinfo key as cloud-init would.
-func (s *scene) guestInfo(server, key string) string {
-	s.t.Helper()
-	extraConfig := s.vm(server).ExtraConfig
-	content, err := base64.StdEncoding.DecodeString(extraConfig["guestinfo."+key])
-	s.must(err)
-	switch encoding := extraConfig["guestinfo."+key+".encoding"]; encoding {
-	case "base64":
-	case "gzip+base64":
-		plain, err := gzip.NewReader(bytes.NewReader(content))
-		s.must(err)
-		content, err = io.ReadAll(plain)
-		s.must(err)
-	default:
-		s.t.Fatalf("guestinfo.%s has encoding %q", key, encoding)
-	}
-	return string(content)
 }
 
 func TestLabelEditDoesNotRipple(t *testing.T) {
@@ -189,19 +199,21 @@ func TestLabelEditDoesNotRipple(t *testing.T) {
 	}
 	anywhere(t, func(s *scene) {
 		s.apply(config("red"))
-		vm := s.vm("db")
-		data := tfjsonpath.New("attached_volumes").AtMapKey(s.disk("data").ID)
+		vm := s.server("db")
+		data := tfjsonpath.New("attached_volumes").AtMapKey(s.volume("data").ID)
+		place := map[string]knownvalue.Check{
+			"lun": knownvalue.Null(), "address": knownvalue.Null(), "device_path": knownvalue.StringExact(vm.Volumes["data"].DevicePath),
+		}
+		if s.hasLUNs() {
+			place["lun"], place["address"] = knownvalue.Int64Exact(0), knownvalue.StringExact(s.address(0))
+		}
 
 		s.apply(config("blue")).
 			wantChanges(changes{"berth_server.db": update, "berth_volume.data": update, "berth_volume.scratch": update}).
 			wantPlan(
-				plancheck.ExpectKnownValue("berth_server.db", tfjsonpath.New("id"), knownvalue.StringExact(vm.InstanceUUID)),
+				plancheck.ExpectKnownValue("berth_server.db", tfjsonpath.New("id"), knownvalue.StringExact(vm.ID)),
 				plancheck.ExpectKnownValue("berth_server.db", tfjsonpath.New("ip_address"), knownvalue.StringExact(vm.IPAddress)),
-				plancheck.ExpectKnownValue("berth_server.db", data, knownvalue.ObjectExact(map[string]knownvalue.Check{
-					"lun":         knownvalue.Int64Exact(0),
-					"address":     knownvalue.StringExact("scsi1:0"),
-					"device_path": knownvalue.StringExact(devicePath(vm, "scsi1:0")),
-				})))
-		wantEqual(s, "labels", labels(s.vm("db").ExtraConfig), map[string]string{"team": "blue"})
+				plancheck.ExpectKnownValue("berth_server.db", data, knownvalue.ObjectExact(place)))
+		wantEqual(s, "labels", s.server("db").Labels, map[string]string{"team": "blue"})
 	})
 }

@@ -26,7 +26,7 @@ type settings struct {
 	Hardware                                                             vcadmin.Hardware
 }
 
-func (s standIn) settings(name string) settings {
+func (s vsphereStandIn) settings(name string) settings {
 	vm := s.vm(name)
 	policy, err := s.admin.VMPolicy(s.ctx, name)
 	s.must(err)
@@ -39,7 +39,7 @@ func (s standIn) settings(name string) settings {
 }
 
 func TestEveryVSphereSettingIsMadeAndPutBack(t *testing.T) {
-	onStandIn(t, brisk, func(s standIn) {
+	onVSphereStandIn(t, brisk, func(s vsphereStandIn) {
 		s.must(s.sim.AddResourcePool(s.ctx, vcenter.ResourcePool{Path: "db", Cluster: "prod"}))
 		s.must(s.sim.AddTemplate(s.ctx, vcenter.Template{Name: "appliance", HardwareVersion: 13, VApp: []vcenter.VAppProperty{{ID: "role"}}}))
 		s.apply(server("db", `image = "appliance"`, `cpus = 4`, `memory_mib = 2048`, `allow_restart = true`,
@@ -96,7 +96,7 @@ func TestEveryVSphereSettingIsMadeAndPutBack(t *testing.T) {
 }
 
 func TestCustomizationKeepsItsSecrets(t *testing.T) {
-	onStandIn(t, brisk, func(s standIn) {
+	onVSphereStandIn(t, brisk, func(s vsphereStandIn) {
 		s.must(s.sim.AddTemplate(s.ctx, vcenter.Template{Name: "windows", GuestID: vcenter.WindowsGuest, Snapshot: "base"}))
 		s.must(s.sim.AddCustomizationSpec(s.ctx, "standard", types.CustomizationSpec{
 			Identity: &types.CustomizationLinuxPrep{HostName: &types.CustomizationVirtualMachineName{}, Domain: "stored.example"},
@@ -145,7 +145,7 @@ func TestCustomizationKeepsItsSecrets(t *testing.T) {
 }
 
 func TestLocalDisksComeBackWithARebuiltServer(t *testing.T) {
-	onStandIn(t, brisk, func(s standIn) {
+	onVSphereStandIn(t, brisk, func(s vsphereStandIn) {
 		// There is room for one server, so a new one fits only once the old one has gone.
 		s.must(s.sim.AddDatastore(s.ctx, vcenter.Datastore{Name: "nvme", Host: "prod-2", CapacityMiB: 10 << 10}))
 		s.apply(server("db", onVSphere(`cluster = "prod"`, `datastore = "fast"`, `local_datastores = ["nvme"]`, `local_disks = [{ size_gib = 6 }, { size_gib = 2 }]`)))
@@ -158,7 +158,7 @@ func TestLocalDisksComeBackWithARebuiltServer(t *testing.T) {
 
 // A plan cannot turn into a replacement while it is being applied.
 func TestUnknownValuesArePlannedAsWhatTheyMayBecome(t *testing.T) {
-	onStandIn(t, brisk, func(s standIn) {
+	onVSphereStandIn(t, brisk, func(s vsphereStandIn) {
 		const place = "cluster = \"prod\"\ndatastore = \"fast\""
 		static := func(network, address string) string {
 			return `networks = [{ network = ` + network + `, ip_address = "` + address + `" }]`

@@ -5,8 +5,6 @@ package acceptance
 import (
 	"encoding/base64"
 	"fmt"
-	"os"
-	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -16,17 +14,8 @@ import (
 	"github.com/berth/terraform-provider-berth/internal/tools/tfcli"
 )
 
-func (s *scene) read(path ...string) string {
-	s.t.Helper()
-	content, err := os.ReadFile(filepath.Join(path...))
-	s.must(err)
-	return string(content)
-}
-
-func (s *scene) example(name string) string { return s.read(suite.root, "examples", name, "main.tf") }
-
 func TestMovingInGuide(t *testing.T) {
-	onStandIn(t, brisk, func(s standIn) {
+	onVSphereStandIn(t, brisk, func(s vsphereStandIn) {
 		before := s.legacyVM("scsi0:1", "scsi1:0", "scsi2:0")
 		unlisted, _ := before.DiskAt("scsi2:0")
 		guide := s.example("moving-in")
@@ -60,7 +49,7 @@ func TestMovingInGuide(t *testing.T) {
 
 // The official provider fills 15 units of each controller, and skips unit 7.
 func TestMovingInGuideMapsUnitNumbers(t *testing.T) {
-	onStandIn(t, vcenter.Options{}, func(s standIn) {
+	onVSphereStandIn(t, vcenter.Options{}, func(s vsphereStandIn) {
 		rows := regexp.MustCompile(`(?m)^\| (\d+)-(\d+) \| scsi.* \| (\d+)-(\d+) \|$`).FindAllStringSubmatch(s.read(suite.root, "docs", "guides", "moving-in.md"), -1)
 		wantEqual(s.scene, "rows of the table", len(rows), 4)
 		want := map[string]string{}
@@ -88,7 +77,7 @@ func TestMovingInGuideMapsUnitNumbers(t *testing.T) {
 }
 
 func TestGeneratedConfigurationPlansCleanly(t *testing.T) {
-	onStandIn(t, brisk, func(s standIn) {
+	onVSphereStandIn(t, brisk, func(s vsphereStandIn) {
 		s.must(s.sim.AddTemplate(s.ctx, vcenter.Template{Name: "old", Controller: vcenter.LSILogicSAS, BootUnit: 3, DisksMiB: []int64{10752}, Networks: []string{"VM Network", "Backend"}}))
 		s.image = "old"
 		vm := s.legacyVM("scsi0:4", "scsi1:3")
@@ -105,7 +94,7 @@ func TestGeneratedConfigurationPlansCleanly(t *testing.T) {
 }
 
 func TestMountingByDevicePath(t *testing.T) {
-	onStandIn(t, brisk, func(s standIn) {
+	onVSphereStandIn(t, brisk, func(s vsphereStandIn) {
 		s.must(s.workspace.Write(tfcli.MainFile, s.example("mount-by-path")))
 		s.apply()
 		vm := s.vm("db-1")

@@ -15,7 +15,7 @@ type traffic struct{ Requests, AnswerBytes int }
 
 // measure runs the CLI one resource at a time. Little is merged then, so the
 // count is repeatable, and is the most that any parallelism can need.
-func (s standIn) measure(args ...string) (total traffic) {
+func (s vsphereStandIn) measure(args ...string) (total traffic) {
 	s.t.Helper()
 	s.sim.ResetCalls()
 	s.run(append(args, "-parallelism=1")...)
@@ -28,7 +28,7 @@ func (s standIn) measure(args ...string) (total traffic) {
 }
 
 func TestRequestsStayWithinTheirBudget(t *testing.T) {
-	onStandIn(t, vcenter.Options{}, func(s standIn) {
+	onVSphereStandIn(t, vcenter.Options{}, func(s vsphereStandIn) {
 		const servers = 3
 		s.configure(
 			volume("disk", fmt.Sprintf("count = %d", 4*servers), `name = "disk-${count.index}"`),

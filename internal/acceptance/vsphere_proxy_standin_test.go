@@ -38,7 +38,7 @@ func tunnel(asked, actual string) http.HandlerFunc {
 }
 
 func TestEveryAPIIsReachedThroughAProxy(t *testing.T) {
-	onStandIn(t, brisk, func(s standIn) {
+	onVSphereStandIn(t, brisk, func(s vsphereStandIn) {
 		// Nothing listens there, and Go would bypass the proxy for a loopback address in digits.
 		const address = "vcenter.localhost:1"
 		proxy := httptest.NewServer(tunnel(address, s.sim.Address))

@@ -18,12 +18,12 @@ import (
 func timed(timeouts string, arguments ...string) string {
 	timeouts = "timeouts = { " + timeouts + " }"
 	arguments = append(arguments, timeouts)
-	return joined + server("db", arguments...) + volume("data", arguments...) + attachment("scratch", "web", timeouts)
+	return joined() + server("db", arguments...) + volume("data", arguments...) + attachment("scratch", "web", timeouts)
 }
 
-var joined = server("web") + volume("scratch")
+func joined() string { return server("web") + volume("scratch") }
 
-func (s standIn) holdTasks() {
+func (s vsphereStandIn) holdTasks() {
 	hold, _ := vcenter.HoldTask()
 	s.sim.Inject(vcenter.Rule{Effect: hold})
 }
@@ -44,8 +44,8 @@ func (o outcome) wantTimeouts(objects ...string) {
 }
 
 func TestCreateTimeouts(t *testing.T) {
-	onStandIn(t, brisk, func(s standIn) {
-		s.apply(joined)
+	onVSphereStandIn(t, brisk, func(s vsphereStandIn) {
+		s.apply(joined())
 		s.holdTasks()
 		s.configure(timed(`create = "1s"`))
 		s.tryApply().wantTimeouts(`server "db"`, `volume "data"`, s.disk("scratch").ID)
@@ -53,7 +53,7 @@ func TestCreateTimeouts(t *testing.T) {
 }
 
 func TestReadTimeouts(t *testing.T) {
-	onStandIn(t, brisk, func(s standIn) {
+	onVSphereStandIn(t, brisk, func(s vsphereStandIn) {
 		s.configure(timed(`read = "1s"`))
 		s.tryApply().succeeded()
 
@@ -70,7 +70,7 @@ func TestReadTimeouts(t *testing.T) {
 }
 
 func TestUpdateTimeouts(t *testing.T) {
-	onStandIn(t, brisk, func(s standIn) {
+	onVSphereStandIn(t, brisk, func(s vsphereStandIn) {
 		s.apply(timed("", `description = "old"`))
 		s.holdTasks()
 		s.configure(timed(`update = "1s"`, `description = "new"`))
@@ -81,10 +81,10 @@ func TestUpdateTimeouts(t *testing.T) {
 }
 
 func TestDeleteTimeouts(t *testing.T) {
-	onStandIn(t, brisk, func(s standIn) {
+	onVSphereStandIn(t, brisk, func(s vsphereStandIn) {
 		s.apply(timed(`delete = "1s"`))
 		s.holdTasks()
-		s.configure(joined)
+		s.configure(joined())
 		s.tryApply().wantTimeouts(`server "db"`, `volume "data"`, s.disk("scratch").ID)
 		s.wantState("berth_server.db", attributes{"id": s.vm("db").InstanceUUID})
 		s.wantState("berth_volume.data", attributes{"id": s.disk("data").ID})
@@ -93,7 +93,7 @@ func TestDeleteTimeouts(t *testing.T) {
 }
 
 func TestWaitForAddressTimesOut(t *testing.T) {
-	onStandIn(t, vcenter.Options{GuestBoot: time.Hour}, func(s standIn) {
+	onVSphereStandIn(t, vcenter.Options{GuestBoot: time.Hour}, func(s vsphereStandIn) {
 		s.apply(server("quick", `wait_for_ip = false`))
 		s.wantState("berth_server.quick", attributes{"power_state": "running", "ip_address": ""})
 

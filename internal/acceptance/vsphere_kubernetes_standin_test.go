@@ -24,7 +24,7 @@ import (
 )
 
 // killWhen runs a command of the real binary, and kills it with its provider once something holds.
-func (s standIn) killWhen(what string, holds func() bool, args ...string) {
+func (s vsphereStandIn) killWhen(what string, holds func() bool, args ...string) {
 	s.t.Helper()
 	workspace, _ := s.withProvider()
 	cmd := workspace.Command(s.ctx, args...)
@@ -41,7 +41,7 @@ func (s standIn) killWhen(what string, holds func() bool, args ...string) {
 }
 
 func TestWorkerPoolExample(t *testing.T) {
-	onStandIn(t, brisk, func(s standIn) {
+	onVSphereStandIn(t, brisk, func(s vsphereStandIn) {
 		plane := kube.Shared(s.t)
 		plane.PlayKubelets(s.t, s.admin)
 		cluster := plane.Operator(s.t)
@@ -108,7 +108,7 @@ func TestWorkerPoolExample(t *testing.T) {
 }
 
 func TestWorkersWithoutACluster(t *testing.T) {
-	onStandIn(t, brisk, func(s standIn) {
+	onVSphereStandIn(t, brisk, func(s vsphereStandIn) {
 		var contacts atomic.Int64
 		broken := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
 			contacts.Add(1)

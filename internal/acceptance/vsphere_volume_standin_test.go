@@ -16,7 +16,7 @@ type storage struct {
 	Tags                            []string
 }
 
-func (s standIn) wantStorage(name string, want storage) {
+func (s vsphereStandIn) wantStorage(name string, want storage) {
 	s.t.Helper()
 	disk := s.disk(name)
 	policy, err := s.admin.DiskPolicy(s.ctx, name)
@@ -27,7 +27,7 @@ func (s standIn) wantStorage(name string, want storage) {
 }
 
 func TestVolumeStorageSettings(t *testing.T) {
-	onStandIn(t, brisk, func(s standIn) {
+	onVSphereStandIn(t, brisk, func(s vsphereStandIn) {
 		for _, datastore := range []vcenter.Datastore{{Name: "pod-a", Cluster: "pod"}, {Name: "pod-b", Cluster: "pod"}, {Name: "thin-only"}} {
 			s.must(s.sim.AddDatastore(s.ctx, datastore))
 		}
@@ -89,7 +89,7 @@ func TestVolumeStorageSettings(t *testing.T) {
 }
 
 func TestVolumeSources(t *testing.T) {
-	onStandIn(t, brisk, func(s standIn) {
+	onVSphereStandIn(t, brisk, func(s vsphereStandIn) {
 		original := volume("original", `size_gib = 2`, `labels = { role = "primary" }`)
 		s.apply(original)
 		s.must(s.sim.WriteDisk("original", "monday"))
@@ -133,7 +133,7 @@ func TestVolumeSources(t *testing.T) {
 }
 
 // legacyVM is a running VM that Berth did not make, with plain data disks.
-func (s standIn) legacyVM(disks ...string) vcadmin.VM {
+func (s vsphereStandIn) legacyVM(disks ...string) vcadmin.VM {
 	s.t.Helper()
 	_, err := s.admin.CloneVM(s.ctx, vcadmin.Clone{Source: s.image, Name: "db-1", Folder: "apps", Cluster: "prod", Datastore: "fast"})
 	s.must(err)
@@ -148,7 +148,7 @@ func (s standIn) legacyVM(disks ...string) vcadmin.VM {
 }
 
 func TestARegisteredDiskIsNeverStoredAsTainted(t *testing.T) {
-	onStandIn(t, brisk, func(s standIn) {
+	onVSphereStandIn(t, brisk, func(s vsphereStandIn) {
 		path := s.legacyVM("scsi0:1").Disks[1].Path
 		s.sim.Inject(vcenter.Rule{Match: vcenter.Method("RegisterDisk"), Times: 1, Effect: vcenter.LoseReply()})
 		allow := s.sim.Inject(vcenter.Rule{Match: vcenter.Method("RenameVStorageObject"), Effect: vcenter.Denied("Datastore.FileManagement")})

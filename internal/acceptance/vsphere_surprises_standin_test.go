@@ -14,7 +14,7 @@ import (
 
 // A running guest loses a disk only if the plan says so and the change can succeed.
 func TestNoDiskLeavesByAccident(t *testing.T) {
-	onStandIn(t, brisk, func(s standIn) {
+	onVSphereStandIn(t, brisk, func(s vsphereStandIn) {
 		volumes := volume("a") + volume("b") + volume("c")
 		s.apply(volumes, server("db", listing("a", "b")))
 		s.sim.ResetEvents()
@@ -57,7 +57,7 @@ func TestNoDiskLeavesByAccident(t *testing.T) {
 }
 
 func TestADataDiskIsNotTakenForTheBootDisk(t *testing.T) {
-	onStandIn(t, brisk, func(s standIn) {
+	onVSphereStandIn(t, brisk, func(s vsphereStandIn) {
 		data := s.legacyVM("scsi0:1").Disks[1].Path
 		s.must(s.admin.DetachAt(s.ctx, "db-1", "scsi0:0"))
 		s.addForeignDisk("os", "db-1", "scsi0:0")
@@ -71,7 +71,7 @@ func TestADataDiskIsNotTakenForTheBootDisk(t *testing.T) {
 }
 
 func TestImportWithTheOriginalConfigurationOnlyRecords(t *testing.T) {
-	onStandIn(t, brisk, func(s standIn) {
+	onVSphereStandIn(t, brisk, func(s vsphereStandIn) {
 		s.must(s.sim.ForceThin("fast"))
 		config := server("db", `vsphere = { cluster = "prod", datastore = "fast", customization = { linux = {} } }`) +
 			volume("forced", `vsphere = { datastore = "fast", provisioning = "thick" }`)
@@ -88,7 +88,7 @@ func TestImportWithTheOriginalConfigurationOnlyRecords(t *testing.T) {
 }
 
 func TestVolumePlansAndTheirLimits(t *testing.T) {
-	onStandIn(t, brisk, func(s standIn) {
+	onVSphereStandIn(t, brisk, func(s vsphereStandIn) {
 		db, far := server("db", listing("a")), volume("far", named("a"), `vsphere = { datastore = "slow" }`)
 		s.apply(db, volume("a"), volume("b"), far)
 
@@ -115,7 +115,7 @@ func TestVolumePlansAndTheirLimits(t *testing.T) {
 }
 
 func TestAnUnknownNetworkWithANewAddressIsAReplacement(t *testing.T) {
-	onStandIn(t, brisk, func(s standIn) {
+	onVSphereStandIn(t, brisk, func(s vsphereStandIn) {
 		s.apply(server("db", `networks = [{ network = local.network, ip_address = "192.0.2.5/24" }]`))
 		s.apply(block(`resource "terraform_data" "n"`, `input = local.network`),
 			server("db", `networks = [{ network = terraform_data.n.output, ip_address = "192.0.2.6/24" }]`)).
@@ -124,7 +124,7 @@ func TestAnUnknownNetworkWithANewAddressIsAReplacement(t *testing.T) {
 }
 
 func TestADetachThatTimesOutStartsItsServerAgain(t *testing.T) {
-	onStandIn(t, brisk, func(s standIn) {
+	onVSphereStandIn(t, brisk, func(s vsphereStandIn) {
 		s.apply(server("db"), volume("a"), attachment("a", "db", `detach_mode = "restart"`, `timeouts = { delete = "5s" }`))
 		reconfigures := 0
 		s.sim.Inject(vcenter.Rule{Effect: vcenter.Refuse(http.StatusServiceUnavailable, 0), Match: func(c vcenter.Call) bool {

@@ -15,7 +15,7 @@ import (
 
 func TestWrongPassword(t *testing.T) {
 	const password = "not-the-p@ssword"
-	onStandIn(t, brisk, func(s standIn) {
+	onVSphereStandIn(t, brisk, func(s vsphereStandIn) {
 		s.env["VSPHERE_PASSWORD"] = password
 		s.configureMainJob()
 		failure := s.tryApply().oneError("password", s.sim.User)
@@ -29,7 +29,7 @@ func TestWrongPassword(t *testing.T) {
 }
 
 func TestUntrustedCertificate(t *testing.T) {
-	onStandIn(t, brisk, func(s standIn) {
+	onVSphereStandIn(t, brisk, func(s vsphereStandIn) {
 		delete(s.env, "VSPHERE_CA_FILE")
 		s.configureMainJob()
 		s.tryApply().oneError("certificate", "ca_file", "thumbprint")
@@ -41,7 +41,7 @@ func TestUntrustedCertificate(t *testing.T) {
 }
 
 func TestUnreachableServer(t *testing.T) {
-	onStandIn(t, brisk, func(s standIn) {
+	onVSphereStandIn(t, brisk, func(s vsphereStandIn) {
 		listener, err := new(net.ListenConfig).Listen(s.ctx, "tcp", "127.0.0.1:0")
 		s.must(err)
 		s.must(listener.Close())
@@ -57,10 +57,10 @@ func TestUnknownOrAmbiguousNames(t *testing.T) {
 	const (
 		inNetwork   = `networks = [{ network = "%s" }]`
 		inImage     = `image = "%s"`
-		inPlacement = `vsphere = { cluster = local.cluster, datastore = "%s" }`
+		inPlacement = `vsphere = { cluster = "prod", datastore = "%s" }`
 		inDatastore = `vsphere = { datastore = "%s" }`
 	)
-	onStandIn(t, brisk, func(s standIn) {
+	onVSphereStandIn(t, brisk, func(s vsphereStandIn) {
 		for _, folder := range []string{"east", "west"} {
 			s.must(errors.Join(
 				s.sim.AddTemplate(s.ctx, vcenter.Template{Name: "twin", Folder: folder}),

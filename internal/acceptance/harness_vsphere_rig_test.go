@@ -1,0 +1,112 @@
+package acceptance
+
+import (
+	"context"
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/berth/terraform-provider-berth/internal/sim/vcenter"
+)
+
+// brisk makes the provider wait for tasks and guests, but not for long.
+var brisk = vcenter.Options{TaskDuration: 2 * time.Millisecond, GuestBoot: 20 * time.Millisecond, GuestShutdown: 10 * time.Millisecond}
+
+func startBriskVCenter(t *testing.T) (site, rig) { return startVCenter(t, brisk) }
+
+// startVCenter fails the test if the provider puts a volume's data at risk or leaves a login open.
+func startVCenter(t *testing.T, options vcenter.Options) (site, vsphereRig) {
+	sim := vcenter.StartForTest(t, options)
+	admin, err := sim.Admin(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		if open := sim.Sessions(); open > 0 {
+			t.Errorf("%d logins were left open", open)
+		}
+		_ = admin.Close(context.WithoutCancel(t.Context()))
+	})
+	return vsphereSite(admin, sim.Env(), vsphereNames{
+		image: "ubuntu-24.04", otherImage: "ubuntu-26.04", cluster: "prod", datastore: "fast", network: "VM Network", otherNetwork: "dv-app",
+	}), vsphereRig{sim}
+}
+
+type vsphereRig struct{ sim *vcenter.Sim }
+
+var vsphereMethods = map[request]string{
+	volumeCreation: "CreateDisk_Task", volumeDeletion: "DeleteVStorageObject_Task",
+	serverCreation: "CloneVM_Task", serverDeletion: "Destroy_Task",
+	serverStart: "PowerOnVM_Task", serverStop: "ShutdownGuest", diskChange: "ReconfigVM_Task",
+}
+
+var vsphereEvents = map[vcenter.EventKind]eventKind{
+	vcenter.PoweredOn: started, vcenter.GuestShutDown: shutDown, vcenter.PoweredOff: powerCut, vcenter.VMDestroyed: serverDeleted,
+	vcenter.DiskAttached: attached, vcenter.DiskDetached: detached, vcenter.DiskDeleted: volumeDeleted,
+}
+
+func (r vsphereRig) resetRecords() {
+	r.sim.ResetCalls()
+	r.sim.ResetEvents()
+}
+
+func (r vsphereRig) writes() (writes []string) {
+	for _, call := range r.sim.Calls() {
+		if call.Write {
+			writes = append(writes, call.Method+" "+call.Target)
+		}
+	}
+	return writes
+}
+
+func (r vsphereRig) events() (events []event) {
+	for _, e := range r.sim.Events() {
+		if kind, ok := vsphereEvents[e.Kind]; ok {
+			events = append(events, event{kind, e.VM, e.Disk, e.Address})
+		}
+	}
+	return events
+}
+
+func (r vsphereRig) inject(kind request, times int, effect vcenter.Effect) (remove func()) {
+	return r.sim.Inject(vcenter.Rule{Match: vcenter.Method(vsphereMethods[kind]), Times: times, Effect: effect})
+}
+
+func (r vsphereRig) before(kind request, times int, hook func()) {
+	r.inject(kind, times, vcenter.Before(hook))
+}
+
+func (r vsphereRig) after(kind request, hook func()) (remove func()) {
+	return r.inject(kind, 1, vcenter.After(hook))
+}
+
+func (r vsphereRig) hold(kind request) (release func()) {
+	hold, release := vcenter.HoldTask()
+	r.inject(kind, 1, hold)
+	return release
+}
+
+func (r vsphereRig) afterRequests(count int, hook func()) {
+	r.sim.Inject(vcenter.Rule{Effect: vcenter.Before(hook), Match: func(vcenter.Call) bool {
+		count--
+		return count < 0
+	}})
+}
+
+func (r vsphereRig) beUnreliable() {
+	calls, writes := 0, 0
+	r.sim.Inject(vcenter.Rule{Effect: vcenter.Refuse(http.StatusServiceUnavailable, 0), Match: func(vcenter.Call) bool {
+		calls++
+		return calls%10 == 0
+	}})
+	r.sim.Inject(vcenter.Rule{Effect: vcenter.LoseReply(), Match: func(c vcenter.Call) bool {
+		if c.Write {
+			writes++
+		}
+		return c.Write && writes%2 == 1
+	}})
+	r.inject(serverCreation, 0, vcenter.After(r.sim.ExpireSessions))
+}
+
+func (r vsphereRig) endLogins()                     { r.sim.ExpireSessions() }
+func (r vsphereRig) idle(ctx context.Context) error { return r.sim.Idle(ctx) }
