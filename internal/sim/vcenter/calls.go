@@ -3,7 +3,6 @@ package vcenter
 import (
 	"slices"
 	"strings"
-	"sync"
 )
 
 // Call is one request to /sdk, /vslm/sdk, /pbm or /rest.
@@ -22,43 +21,10 @@ type Call struct {
 }
 
 // Calls returns the calls so far, refused ones included.
-func (s *Sim) Calls() []Call {
-	s.log.mu.Lock()
-	defer s.log.mu.Unlock()
-	calls := make([]Call, len(s.log.entries))
-	for i, entry := range s.log.entries {
-		calls[i] = *entry
-	}
-	return calls
-}
+func (s *Sim) Calls() []Call { return s.log.All() }
 
 // ResetCalls empties the call log.
-func (s *Sim) ResetCalls() {
-	s.log.mu.Lock()
-	defer s.log.mu.Unlock()
-	s.log.entries = nil
-}
-
-type callLog struct {
-	mu      sync.Mutex
-	entries []*Call
-}
-
-// add returns the numbered call, and the entry to pass to answered.
-func (l *callLog) add(call Call) (Call, *Call) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	call.Seq = len(l.entries) + 1
-	entry := new(call)
-	l.entries = append(l.entries, entry)
-	return call, entry
-}
-
-func (l *callLog) answered(entry *Call, bytes int) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	entry.ResponseBytes = bytes
-}
+func (s *Sim) ResetCalls() { s.log.Reset() }
 
 var writesWithoutTask = []string{
 	"AnswerVM", "ClearVStorageObjectControlFlags", "CreateFolder", "MarkAsTemplate", "RebootGuest",

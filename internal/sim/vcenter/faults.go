@@ -1,26 +1,20 @@
 package vcenter
 
 import (
-	"math"
 	"net/http"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/vmware/govmomi/vim25/types"
+
+	"github.com/berth/terraform-provider-berth/internal/sim/simkit"
 )
 
 // Rule applies an effect to calls. Every rule that matches a call takes effect; of several
 // refusals, the one injected first wins.
-type Rule struct {
-	// Match picks the calls; nil picks all. It is never run concurrently, so it may keep count.
-	Match func(Call) bool
-	// Times limits how often the rule takes effect; 0 is always.
-	Times  int
-	Effect Effect
-}
+type Rule = simkit.Rule[Call, Effect]
 
 // Effect is what a rule does to a call.
 type Effect struct {
@@ -42,7 +36,7 @@ func Refuse(status int, retryAfter time.Duration) Effect {
 	return Effect{refuse: func(*request) reply {
 		header := http.Header{"Content-Type": {"text/plain"}}
 		if retryAfter > 0 {
-			header.Set("Retry-After", strconv.Itoa(int(math.Ceil(retryAfter.Seconds()))))
+			header.Set("Retry-After", simkit.Seconds(retryAfter))
 		}
 		return reply{status: status, header: header, body: []byte(http.StatusText(status))}
 	}}
@@ -117,48 +111,10 @@ func IsTagCall(c Call) bool {
 func IsPolicyCall(c Call) bool { return strings.HasPrefix(c.Method, "Pbm") }
 
 // Inject adds a rule, which stands until it is used up or removed.
-func (s *Sim) Inject(rule Rule) (remove func()) {
-	active := &activeRule{Rule: rule}
-	s.rules.mu.Lock()
-	defer s.rules.mu.Unlock()
-	s.rules.active = append(s.rules.active, active)
-	return func() {
-		s.rules.mu.Lock()
-		defer s.rules.mu.Unlock()
-		s.rules.active = without(s.rules.active, active)
-	}
-}
+func (s *Sim) Inject(rule Rule) (remove func()) { return s.rules.Add(rule) }
 
-type activeRule struct {
-	Rule
-	used int
-}
-
-type ruleSet struct {
-	// matching is apart from mu so that a Match may itself inject or remove rules.
-	matching sync.Mutex
-	mu       sync.Mutex
-	active   []*activeRule
-}
-
-func (s *ruleSet) effectsFor(call Call) []Effect {
-	s.matching.Lock()
-	defer s.matching.Unlock()
-	s.mu.Lock()
-	rules := slices.Clone(s.active)
-	s.mu.Unlock()
-
-	var effects []Effect
-	for _, rule := range rules {
-		usedUp := rule.Times > 0 && rule.used == rule.Times
-		needsTask := rule.Effect.taskFault != nil || rule.Effect.hold != nil
-		if usedUp || (needsTask && !startsTask(call.Method)) {
-			continue
-		}
-		if rule.Match == nil || rule.Match(call) {
-			rule.used++
-			effects = append(effects, rule.Effect)
-		}
-	}
-	return effects
+func (s *Sim) effectsFor(call Call) []Effect {
+	return s.rules.EffectsFor(call, func(e Effect) bool {
+		return startsTask(call.Method) || (e.taskFault == nil && e.hold == nil)
+	})
 }

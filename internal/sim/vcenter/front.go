@@ -4,10 +4,11 @@ import (
 	"maps"
 	"net/http"
 	"strings"
-	"time"
 
 	"github.com/vmware/govmomi/vapi/rest"
 	"github.com/vmware/govmomi/vim25/types"
+
+	"github.com/berth/terraform-provider-berth/internal/sim/simkit"
 )
 
 func (s *Sim) handler(serve func(*request) reply) http.Handler {
@@ -44,11 +45,13 @@ func (s *Sim) serveAdmin(r *request) reply {
 }
 
 func (s *Sim) serveClient(r *request) reply {
-	call, entry := s.log.add(Call{
-		Method: r.Name, Target: s.backend.target(r), Write: isWrite(r.Name), RequestBytes: len(r.raw),
+	call := Call{Method: r.Name, Target: s.backend.target(r), Write: isWrite(r.Name), RequestBytes: len(r.raw)}
+	amend := s.log.Add(func(seq int) Call {
+		call.Seq = seq
+		return call
 	})
-	effects := s.rules.effectsFor(call)
-	pause(s.closed, s.latency/2)
+	effects := s.effectsFor(call)
+	simkit.Pause(s.closed, s.latency/2)
 
 	var refuse func(*request) reply
 	for _, effect := range effects {
@@ -78,21 +81,8 @@ func (s *Sim) serveClient(r *request) reply {
 		out.lost = out.lost || effect.loseReply
 	}
 	if !out.lost {
-		s.log.answered(entry, len(out.body))
+		amend(func(c *Call) { c.ResponseBytes = len(out.body) })
 	}
-	pause(s.closed, s.latency/2)
+	simkit.Pause(s.closed, s.latency/2)
 	return out
-}
-
-// pause reports whether the whole time passed before closed was closed.
-func pause(closed <-chan struct{}, d time.Duration) bool {
-	if d <= 0 {
-		return true
-	}
-	select {
-	case <-time.After(d):
-		return true
-	case <-closed:
-		return false
-	}
 }

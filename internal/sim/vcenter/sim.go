@@ -11,7 +11,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"os"
 	"sync"
@@ -20,13 +19,13 @@ import (
 
 	"github.com/vmware/govmomi/vim25/soap"
 
+	"github.com/berth/terraform-provider-berth/internal/sim/simkit"
 	"github.com/berth/terraform-provider-berth/internal/sim/vcadmin"
 )
 
 const (
-	anyLoopbackPort = "127.0.0.1:0"
-	adminUser       = `VSPHERE.LOCAL\Administrator`
-	adminPassword   = "simulated-administrator"
+	adminUser     = `VSPHERE.LOCAL\Administrator`
+	adminPassword = "simulated-administrator"
 )
 
 // Options configures a stand-in. The zero value is instant and strict.
@@ -77,12 +76,12 @@ type Sim struct {
 	// world is nil for a stock simulator.
 	world   *world
 	latency time.Duration
-	log     callLog
-	rules   ruleSet
+	log     simkit.Log[Call]
+	rules   simkit.Rules[Call, Effect]
 
 	// The administrator has a port of its own, so that even its calls before login go unlogged.
 	adminAddress string
-	servers      []*http.Server
+	servers      []*simkit.Server
 	closed       chan struct{}
 	closeOnce    sync.Once
 }
@@ -91,10 +90,7 @@ type Sim struct {
 func Start(ctx context.Context, o Options) (*Sim, error) {
 	o.User = cmp.Or(o.User, "terraform@vsphere.local")
 	o.Password = cmp.Or(o.Password, "simulated-password")
-	o.Listen = cmp.Or(o.Listen, anyLoopbackPort)
-	if host, _, err := net.SplitHostPort(o.Listen); err != nil || host != "127.0.0.1" {
-		return nil, fmt.Errorf("listen address %q is not 127.0.0.1:PORT", o.Listen)
-	}
+	o.Listen = cmp.Or(o.Listen, simkit.AnyPort)
 	s := &Sim{User: o.User, Password: o.Password, latency: o.Latency, closed: make(chan struct{})}
 	if err := s.start(ctx, o); err != nil {
 		s.Close()
@@ -104,12 +100,12 @@ func Start(ctx context.Context, o Options) (*Sim, error) {
 }
 
 func (s *Sim) start(ctx context.Context, o Options) error {
-	cert, err := certificate()
+	cert, err := simkit.Certificate()
 	if err != nil {
 		return err
 	}
 	s.Thumbprint, s.ThumbprintSHA256 = soap.ThumbprintSHA1(cert.Leaf), soap.ThumbprintSHA256(cert.Leaf)
-	if s.CAFile, err = writeCAFile(cert); err != nil {
+	if s.CAFile, err = simkit.WriteCAFile(); err != nil {
 		return err
 	}
 	if o.Stock {
@@ -125,11 +121,20 @@ func (s *Sim) start(ctx context.Context, o Options) error {
 			return err
 		}
 	}
-	if s.Address, err = s.listen(ctx, o.Listen, cert, s.handler(s.serveClient)); err != nil {
+	if s.Address, err = s.listen(ctx, o.Listen, s.serveClient); err != nil {
 		return err
 	}
-	s.adminAddress, err = s.listen(ctx, anyLoopbackPort, cert, s.handler(s.serveAdmin))
+	s.adminAddress, err = s.listen(ctx, simkit.AnyPort, s.serveAdmin)
 	return err
+}
+
+func (s *Sim) listen(ctx context.Context, address string, serve func(*request) reply) (string, error) {
+	server, err := simkit.Listen(ctx, "vCenter stand-in", address, s.handler(serve))
+	if err != nil {
+		return "", err
+	}
+	s.servers = append(s.servers, server)
+	return server.Address, nil
 }
 
 // StartForTest starts a stand-in that closes with the test and fails it on any violation.
@@ -139,12 +144,7 @@ func StartForTest(t testing.TB, o Options) *Sim {
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() {
-		s.Close()
-		for _, violation := range s.Violations() {
-			t.Errorf("vCenter stand-in: %s", violation)
-		}
-	})
+	simkit.CloseWithTest(t, "vCenter stand-in", s)
 	return s
 }
 
@@ -153,7 +153,7 @@ func (s *Sim) Close() {
 	s.closeOnce.Do(func() {
 		close(s.closed)
 		for _, server := range s.servers {
-			_ = server.Close()
+			server.Close()
 		}
 		if s.backend != nil {
 			s.backend.close()

@@ -15,6 +15,8 @@ import (
 	_ "github.com/vmware/govmomi/vapi/simulator" // registers its endpoint
 	"github.com/vmware/govmomi/vim25/types"
 	_ "github.com/vmware/govmomi/vslm/simulator" // registers its endpoint
+
+	"github.com/berth/terraform-provider-berth/internal/sim/simkit"
 )
 
 // stock is govmomi's simulator as it comes.
@@ -35,7 +37,7 @@ func newStock(o Options, cert tls.Certificate) (*stock, error) {
 	}
 	service := model.Service
 	service.TLS = &tls.Config{Certificates: []tls.Certificate{cert}}
-	service.Listen = &url.URL{Host: anyLoopbackPort, User: url.UserPassword(o.User, o.Password)}
+	service.Listen = &url.URL{Host: simkit.AnyPort, User: url.UserPassword(o.User, o.Password)}
 	service.RegisterEndpoints = true
 	model.Map().SessionManager().ValidLogin = o.accepts
 	server := service.NewServer()
@@ -78,7 +80,7 @@ func (s *stock) expireSessions() {
 
 func (s *stock) idle(ctx context.Context) error {
 	for s.busy() {
-		if !pause(ctx.Done(), 5*time.Millisecond) {
+		if !simkit.Pause(ctx.Done(), 5*time.Millisecond) {
 			return ctx.Err()
 		}
 	}

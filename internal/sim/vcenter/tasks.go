@@ -6,6 +6,8 @@ import (
 
 	"github.com/vmware/govmomi/vim25/mo"
 	"github.com/vmware/govmomi/vim25/types"
+
+	"github.com/berth/terraform-provider-berth/internal/sim/simkit"
 )
 
 // vCenter lists a completed task for ten minutes, and no more than 200 of them.
@@ -117,7 +119,7 @@ func (w *world) startTask(r *request, descriptionID string, j job) ref {
 			}
 			w.update(func() { w.beginTask(t) })
 		}
-		if !pause(w.closed, duration) || !w.outlasts(r.holds...) {
+		if !simkit.Pause(w.closed, duration) || !w.outlasts(r.holds...) {
 			return
 		}
 		w.update(func() {

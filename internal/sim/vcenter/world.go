@@ -17,6 +17,8 @@ import (
 	"github.com/vmware/govmomi/vim25/mo"
 	"github.com/vmware/govmomi/vim25/soap"
 	"github.com/vmware/govmomi/vim25/types"
+
+	"github.com/berth/terraform-provider-berth/internal/sim/simkit"
 )
 
 // world is the strict model. One lock guards all of it, and is held from the start of a call until
@@ -140,7 +142,7 @@ func (w *world) after(d time.Duration, change func()) {
 	}
 	w.pending++
 	go func() {
-		if pause(w.closed, d) {
+		if simkit.Pause(w.closed, d) {
 			w.update(func() {
 				w.pending--
 				change()
