@@ -1,0 +1,165 @@
+// Package arm is a strict stand-in for Azure Resource Manager and its login service, served over
+// HTTPS on loopback.
+//
+// It follows Azure's documentation and recorded traffic. A comment that starts with "Guess:" marks
+// behaviour that neither settles. Error messages are the stand-in's own, and so are the codes that
+// the contract test does not cover, unless Azure's users have reported them. Instances share no
+// state.
+//
+// Methods that take a resource accept its id, or its name in the group Group. They act as an
+// administrator: never faulted, throttled or logged, and causing neither events nor violations.
+package arm
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"os"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/berth/terraform-provider-berth/internal/sim/simkit"
+)
+
+const simName = "Azure stand-in"
+
+// Options configures a stand-in. The zero value is instant, strict and throttled.
+type Options struct {
+	// Listen is "127.0.0.1:port". The default is a free port.
+	Listen string
+	// StackHub serves Azure Stack Hub, with its old API versions and fewer features.
+	StackHub bool
+	// ADFS makes the login service AD FS, whose tenant is "adfs", as on a disconnected Stack Hub.
+	ADFS bool
+	// TokenLifetime is an hour by default.
+	TokenLifetime time.Duration
+
+	// Latency is added to every round trip.
+	Latency time.Duration
+	// OperationDuration is how long a long-running operation takes.
+	OperationDuration time.Duration
+	// PollInterval, if set, is sent as Retry-After while an operation runs.
+	PollInterval time.Duration
+	// PageSize is the length of a page of any list, 50 by default. SKUs come 5 at a time at most.
+	PageSize int
+
+	// NoThrottling turns off the token buckets of each VM.
+	NoThrottling bool
+	// RefillInterval replaces the minute after which the buckets are topped up. If it is set, a 429
+	// also gives its wait in Retry-After-Ms, which the SDK prefers to whole seconds.
+	RefillInterval time.Duration
+
+	// StableCase stops the letter case of ids from changing between answers.
+	StableCase bool
+	// PlatformTag adds the tag PlatformTagKey to each new resource, as an Azure Policy would.
+	PlatformTag bool
+	// DiskReadLag is how long GET shows a disk's old size and SKU after a change.
+	DiskReadLag time.Duration
+	// ManagedByLag is how long a disk still names a deleted VM, and counts as attached.
+	ManagedByLag time.Duration
+	// NICReservation is how long a NIC stays reserved for a VM that could not be created. Azure
+	// takes three minutes.
+	NICReservation time.Duration
+}
+
+// Sim is a running stand-in.
+type Sim struct {
+	// Endpoint is "https://127.0.0.1:port", for both Resource Manager and login.
+	Endpoint string
+	// Audience is what a token must be asked for.
+	Audience string
+	// CAFile holds the server's certificate as PEM.
+	CAFile string
+	// Client trusts the stand-in and dials only loopback. It serves as the SDK's Transport.
+	Client *http.Client
+
+	front     simkit.Front
+	world     *world
+	server    *simkit.Server
+	closeOnce sync.Once
+}
+
+// Start starts a stand-in, which runs until Close. The context only bounds the start.
+func Start(ctx context.Context, o Options) (*Sim, error) {
+	o.PageSize = cmp.Or(o.PageSize, 50)
+	o.TokenLifetime = cmp.Or(o.TokenLifetime, time.Hour)
+	s := &Sim{world: newWorld(o)}
+	if err := s.start(ctx, cmp.Or(o.Listen, simkit.AnyPort)); err != nil {
+		s.Close()
+		return nil, fmt.Errorf("starting the %s: %w", simName, err)
+	}
+	return s, nil
+}
+
+func (s *Sim) start(ctx context.Context, address string) (err error) {
+	if s.CAFile, err = simkit.WriteCAFile(); err != nil {
+		return err
+	}
+	if s.Client, err = simkit.NewClient(); err != nil {
+		return err
+	}
+	if s.server, err = simkit.Listen(ctx, simName, address, http.HandlerFunc(s.serve)); err != nil {
+		return err
+	}
+	s.Endpoint, s.Audience = "https://"+s.server.Address, s.world.audiences()[0]
+	return nil
+}
+
+// StartForTest starts a stand-in that closes with the test and fails it on any violation.
+func StartForTest(t testing.TB, o Options) *Sim {
+	t.Helper()
+	s, err := Start(t.Context(), o)
+	if err != nil {
+		t.Fatal(err)
+	}
+	simkit.CloseWithTest(t, simName, s)
+	return s
+}
+
+// Close stops the stand-in. It may be called again.
+func (s *Sim) Close() {
+	s.closeOnce.Do(func() {
+		if s.server != nil {
+			s.server.Close()
+			s.Client.CloseIdleConnections()
+		}
+		if s.CAFile != "" {
+			_ = os.Remove(s.CAFile)
+		}
+	})
+}
+
+// Env returns the variables that point a client at the stand-in.
+func (s *Sim) Env() map[string]string {
+	env := map[string]string{
+		"ARM_SUBSCRIPTION_ID": SubscriptionID,
+		"ARM_TENANT_ID":       TenantID,
+		"ARM_CLIENT_ID":       ClientID,
+		"ARM_CLIENT_SECRET":   ClientSecret,
+		"ARM_ENDPOINT":        s.Endpoint,
+		"ARM_CA_FILE":         s.CAFile,
+		"ARM_RESOURCE_GROUP":  Group,
+		"ARM_LOCATION":        Location,
+	}
+	if s.world.StackHub {
+		env["ARM_ENVIRONMENT"] = "stack"
+	}
+	return env
+}
+
+// Advance moves the stand-in's clock forward, so that a test need not wait for what takes time:
+// operations, lags, reservations, refills and the life of federated tokens. Access tokens keep
+// to the real clock, by which clients cache them.
+func (s *Sim) Advance(d time.Duration) { s.world.locked(func() { s.world.skew += d }) }
+
+// Idle waits until no operation runs. A held one counts.
+func (s *Sim) Idle(ctx context.Context) error {
+	for locked(s.world, func() bool { return len(s.world.running) > 0 }) {
+		if !simkit.Pause(ctx.Done(), 2*time.Millisecond) {
+			return ctx.Err()
+		}
+	}
+	return nil
+}
