@@ -45,7 +45,7 @@ func (w *world) converge(vm *machine) *fault {
 }
 
 // detachLeaving detaches all that it can. Guess: one that the guest holds stops the attaches of the
-// same update, but not its other detaches.
+// same update, but not its other detaches. The codes of a failed detach and attach are made up.
 func (w *world) detachLeaving(vm *machine) (failure *fault) {
 	vm.slots = slices.DeleteFunc(vm.slots, func(s *slot) bool {
 		if !s.leaving {

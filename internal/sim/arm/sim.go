@@ -2,9 +2,8 @@
 // HTTPS on loopback.
 //
 // It follows Azure's documentation and recorded traffic. A comment that starts with "Guess:" marks
-// behaviour that neither settles. Error messages are the stand-in's own, and so are the codes that
-// the contract test does not cover, unless Azure's users have reported them. Instances share no
-// state.
+// behaviour that neither settles. An error's code and text are certain only where the contract test
+// covers them, so a client must not depend on the others. Instances share no state.
 //
 // Methods that take a resource accept its id, or its name in the group Group. They act as an
 // administrator: never faulted, throttled or logged, and causing neither events nor violations.

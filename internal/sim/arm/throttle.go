@@ -62,7 +62,7 @@ func (w *world) spend(r *request, l limit, vmID string) *fault {
 	if w.RefillInterval != 0 {
 		r.header.Set("Retry-After-Ms", strconv.FormatInt(wait.Milliseconds()+1, 10))
 	}
-	// Compute gives this code for throttling too, so only the status tells it from a real refusal.
+	// Guess: Compute gives this code for throttling too, so only the status tells it from a real refusal.
 	return failf(http.StatusTooManyRequests, "OperationNotAllowed",
 		"The server rejected the request because too many requests have been received (%s).", l.policy)
 }
