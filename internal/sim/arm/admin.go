@@ -124,6 +124,19 @@ func (s *Sim) SetSecurityGroup(name, securityGroupID string) error {
 	})
 }
 
+// SetSubnet moves a NIC to another subnet, with dynamic addresses. Azure's own rules hold.
+func (s *Sim) SetSubnet(name, subnetID string) error {
+	return alter(s, &s.world.nics, qualify(typeNIC, name), func(w *world, n *nic) *fault {
+		sent := w.showNIC(n)
+		for i := range sent.Properties.known.IPConfigurations {
+			config := &sent.Properties.known.IPConfigurations[i].Properties.known
+			config.Subnet.ID, config.Allocation, config.Address = subnetID, dynamic, ""
+		}
+		_, f := w.storeNIC(n.id, sent)
+		return f
+	})
+}
+
 // SetSoldOut makes every allocation of a VM size fail with AllocationFailed, or ends that.
 func (s *Sim) SetSoldOut(size string, soldOut bool) {
 	s.world.locked(func() { s.world.soldOut.put(size, soldOut) })

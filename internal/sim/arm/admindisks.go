@@ -55,6 +55,11 @@ func (s *Sim) SetDiskSKU(name string, sku SKU) error {
 	return s.resetDisk(name, func(next *diskSettings) { next.sku = sku })
 }
 
+// TuneDisk changes the IOPS and throughput of a Premium v2 or Ultra disk.
+func (s *Sim) TuneDisk(name string, iops, mbps int) error {
+	return s.resetDisk(name, func(next *diskSettings) { next.iops, next.mbps = iops, mbps })
+}
+
 func (s *Sim) resetDisk(name string, edit func(*diskSettings)) error {
 	return s.alterDisk(name, func(w *world, d *disk) {
 		next := d.diskSettings

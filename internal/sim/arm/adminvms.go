@@ -18,6 +18,8 @@ type VMSpec struct {
 	Zone, ScaleSetID      string
 	// EncryptionSetID is the OS disk's.
 	EncryptionSetID string
+	// SSHKey is for a Linux image, beside AdminPassword.
+	SSHKey string
 	// DeleteOption is for the OS disk and the NIC; Detach by default.
 	DeleteOption DeleteOption
 	Tags         map[string]string
@@ -65,6 +67,10 @@ func (spec VMSpec) vm(img *image, nicID string) vmJSON {
 	if !img.specialized {
 		name := strings.NewReplacer("_", "-", ".", "-").Replace(lastSegment(spec.Name))
 		p.OS = &osProfile{ComputerName: name[:min(len(name), 15)], AdminUsername: "azureuser", AdminPassword: AdminPassword}
+		if spec.SSHKey != "" {
+			p.OS.Linux = &linuxConfiguration{}
+			p.OS.Linux.SSH.PublicKeys = []publicKey{{"/home/azureuser/.ssh/authorized_keys", spec.SSHKey}}
+		}
 	}
 	return sent
 }
