@@ -29,7 +29,7 @@ func (r *Resource) ModifyPlan(ctx context.Context, req resource.ModifyPlanReques
 		}
 	}
 	if req.State.Raw.IsNull() {
-		r.checkServer(ctx, diags, "create", plan, tfkit.Memory{})
+		r.checkRules(ctx, diags, "create", plan, r.checkServer(ctx, diags, "create", plan, tfkit.Memory{}))
 		return
 	}
 	if resp.RequiresReplace = r.replacements(config, prior); len(resp.RequiresReplace) > 0 {
@@ -41,13 +41,17 @@ func (r *Resource) ModifyPlan(ctx context.Context, req resource.ModifyPlanReques
 	tfkit.Inherit(&plan.LUN, config.LUN, prior.LUN)
 	if home := memory.Home(prior.VolumeID.ValueString()); config.LUN.IsNull() && home != platform.NoLUN && home != tfkit.LUN(prior.LUN) {
 		plan.LUN, plan.Address = tfkit.LUNValue(home), types.StringUnknown()
-		tfkit.Inherit(&plan.DevicePath, prior.DevicePath, types.StringUnknown())
+		if r.Client.PathsFollowLUNs() || prior.DevicePath.IsNull() {
+			plan.DevicePath = types.StringUnknown()
+		}
 		diags.AddAttributeWarning(path.Root("lun"), "A disk goes back to its LUN", fmt.Sprintf(
 			"Volume %s was moved to %s outside Terraform. It will be detached and attached again on LUN %d. To leave it where it is, set `lun`.",
 			prior.VolumeID.ValueString(), prior.Address.ValueString(), home))
 	}
 	if r.touchesPlatform(plan, prior) {
-		r.checkServer(ctx, diags, "update", prior, memory)
+		server := r.checkServer(ctx, diags, "update", prior, memory)
+		r.checkRules(ctx, diags, "update", plan, server)
+		r.warnOfAdjustment(diags, plan, server)
 	}
 	tfkit.Store(ctx, plan, &resp.Plan.Raw, diags)
 }
@@ -80,11 +84,11 @@ func (r *Resource) touchesPlatform(plan, prior model) bool {
 	return !plan.LUN.Equal(prior.LUN) || r.Client != nil && r.fit(plan, prior) != platform.Fits
 }
 
-// checkServer fails the plan for what would fail the write.
-func (r *Resource) checkServer(ctx context.Context, diags *diag.Diagnostics, verb string, m model, memory tfkit.Memory) {
+// checkServer fails the plan for what would fail the write. It returns the server, if it could read it.
+func (r *Resource) checkServer(ctx context.Context, diags *diag.Diagnostics, verb string, m model, memory tfkit.Memory) *platform.Server {
 	action := verb + " " + m.String()
 	if r.Client == nil || tfkit.Fail(diags, action, r.Client.CheckWritable()) || !tfkit.IsSet(m.ServerID) {
-		return
+		return nil
 	}
 	ctx, end := tfkit.BeginRead(ctx, m.Timeouts, diags)
 	defer end()
@@ -98,5 +102,30 @@ func (r *Resource) checkServer(ctx context.Context, diags *diag.Diagnostics, ver
 		tfkit.Fail(diags, action, r.Client.CheckDetachable(server, m.VolumeID.ValueString()))
 	default:
 		tfkit.Fail(diags, action, r.Client.CheckServerWritable(server))
+	}
+	return server
+}
+
+func (r *Resource) checkRules(ctx context.Context, diags *diag.Diagnostics, verb string, m model, server *platform.Server) {
+	if r.Client == nil || diags.HasError() {
+		return
+	}
+	ctx, end := tfkit.BeginRead(ctx, m.Timeouts, diags)
+	defer end()
+	var native platform.Native
+	if server != nil {
+		native = server.Native
+	}
+	r.Client.FailPlan(diags, verb+" "+m.String(), r.Client.CheckAttachment(ctx, m.want(r.Client), native))
+}
+
+func (r *Resource) warnOfAdjustment(diags *diag.Diagnostics, m model, server *platform.Server) {
+	if server == nil || server.Power.Off() {
+		return
+	}
+	want := m.want(r.Client)
+	if disk := server.Disk(want.VolumeID); disk != nil && want.Options != nil && want.Options.Fit(disk.Options) == platform.NeedsAdjusting {
+		diags.AddAttributeWarning(r.Client.Disk.Path(), "A disk will be away for a moment", fmt.Sprintf(
+			"To change its options, the platform detaches volume %s from the running server %q and attaches it again. Unmount it first.", want.VolumeID, server.Name))
 	}
 }

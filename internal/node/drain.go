@@ -23,7 +23,7 @@ func (m *member) Leave(ctx context.Context, server *platform.Server) (string, er
 		reconcile.Warn(ctx, "Kubernetes node not drained", "`skip_drain` is set, so %q stops with whatever runs on it, and its Node is left.", server.Name)
 		return "", nil
 	}
-	m.spec.ProviderID = server.ProviderID
+	m.spec.ProviderID, m.systemUUID = server.ProviderID, server.SystemUUID
 	awaited, err := m.leave(ctx, server)
 	return awaited, classify(err)
 }
@@ -33,7 +33,7 @@ func (m *member) leave(ctx context.Context, server *platform.Server) (string, er
 	if err != nil {
 		return "", err
 	}
-	node, _, err := a.find(ctx, m.spec.Name, server.ProviderID)
+	node, _, err := a.find(ctx, m.spec.Name, machineOf(server))
 	if err != nil {
 		return "", err
 	}

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -29,15 +30,21 @@ func byteOrders(text string) []string {
 	return []string{id.String(), swapped.String()}
 }
 
-// machineUUIDs are the readings of the UUID that ends a provider id.
-func machineUUIDs(providerID string) []string {
-	return byteOrders(providerID[strings.LastIndex(providerID, "/")+1:])
+// machine is what tells a server's Node from others. The zero value has none.
+type machine struct{ providerID, systemUUID string }
+
+func machineOf(server *platform.Server) machine {
+	if server == nil {
+		return machine{}
+	}
+	return machine{server.ProviderID, server.SystemUUID}
 }
 
 // belongs never goes by name: an old Node of that name can still say Ready.
-func belongs(node *corev1.Node, providerID string) bool {
-	return providerID != "" && (platform.SameID(node.Spec.ProviderID, providerID) ||
-		slices.Contains(machineUUIDs(providerID), strings.ToLower(node.Status.NodeInfo.SystemUUID)))
+func belongs(node *corev1.Node, to machine) bool {
+	uuids := byteOrders(cmp.Or(to.systemUUID, to.providerID[strings.LastIndex(to.providerID, "/")+1:]))
+	return to.providerID != "" && (platform.SameID(node.Spec.ProviderID, to.providerID) ||
+		slices.Contains(uuids, strings.ToLower(node.Status.NodeInfo.SystemUUID)))
 }
 
 // named returns nil if no Node has the name.
@@ -51,18 +58,18 @@ func (a *api) named(ctx context.Context, name string) (*corev1.Node, error) {
 
 // find returns the Node of a machine, and another machine's Node that has the
 // expected name. Either may be nil. A kubelet may have chosen a name of its own.
-func (a *api) find(ctx context.Context, name, providerID string) (own, namesake *corev1.Node, err error) {
+func (a *api) find(ctx context.Context, name string, of machine) (own, namesake *corev1.Node, err error) {
 	if namesake, err = a.named(ctx, name); err != nil {
 		return nil, nil, err
 	}
-	if namesake != nil && belongs(namesake, providerID) {
+	if namesake != nil && belongs(namesake, of) {
 		return namesake, nil, nil
 	}
-	if providerID == "" {
+	if of.providerID == "" {
 		return nil, namesake, nil
 	}
 	all, err := fetch[corev1.NodeList](ctx, a.core.Get().Resource("nodes"))
-	if at := slices.IndexFunc(all.Items, func(n corev1.Node) bool { return belongs(&n, providerID) }); at >= 0 {
+	if at := slices.IndexFunc(all.Items, func(n corev1.Node) bool { return belongs(&n, of) }); at >= 0 {
 		own = &all.Items[at]
 	}
 	return own, namesake, err

@@ -25,6 +25,8 @@ const stoppedAnnotation = "berth/stopped"
 type member struct {
 	cluster *Cluster
 	spec    Spec
+	// systemUUID goes with the provider id in spec, once the server has been seen.
+	systemUUID string
 
 	token string
 	// namesakeBeat is the latest heartbeat of a stale Node of this name.
@@ -59,11 +61,7 @@ func (m *member) admit(ctx context.Context, unfinished *platform.Server) (admiss
 	if err != nil {
 		return admission, err
 	}
-	providerID := ""
-	if unfinished != nil {
-		providerID = unfinished.ProviderID
-	}
-	own, namesake, err := a.find(ctx, m.spec.Name, providerID)
+	own, namesake, err := a.find(ctx, m.spec.Name, machineOf(unfinished))
 	if err == nil && own == nil && namesake != nil {
 		// Left there, the old Node would be taken over by the new kubelet.
 		admission.Awaited, err = m.clearNamesake(ctx, a, namesake)
@@ -104,7 +102,7 @@ func (m *member) join(ctx context.Context, server *platform.Server, boot reconci
 	if err != nil {
 		return "", err
 	}
-	node, _, err := a.find(ctx, m.spec.Name, server.ProviderID)
+	node, _, err := a.find(ctx, m.spec.Name, machineOf(server))
 	if err != nil {
 		return "", err
 	}
@@ -181,7 +179,7 @@ func (m *member) Forget(ctx context.Context) error {
 			return classify(err)
 		}
 	}
-	node, _, err := a.find(ctx, m.spec.Name, m.spec.ProviderID)
+	node, _, err := a.find(ctx, m.spec.Name, machine{m.spec.ProviderID, m.systemUUID})
 	if err == nil && node != nil {
 		m.cluster.log.InfoContext(ctx, "deleting the Node", "node", node.Name)
 		err = a.remove(ctx, node)

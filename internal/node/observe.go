@@ -23,7 +23,7 @@ var badConditions = []corev1.NodeConditionType{"KernelDeadlock", "ReadonlyFilesy
 
 // Observe reads a server's Node, and returns nil if it has none. Once the
 // cluster has failed to answer, it fails at once for the rest of the run.
-func (c *Cluster) Observe(ctx context.Context, name, providerID string) (*Observation, error) {
+func (c *Cluster) Observe(ctx context.Context, name string, server *platform.Server) (*Observation, error) {
 	c.mu.Lock()
 	silence := c.silence
 	c.mu.Unlock()
@@ -34,7 +34,7 @@ func (c *Cluster) Observe(ctx context.Context, name, providerID string) (*Observ
 	if err != nil {
 		return nil, err
 	}
-	node, _, err := a.find(ctx, name, providerID)
+	node, _, err := a.find(ctx, name, machineOf(server))
 	if err = classify(err); platform.Is(err, platform.Unreachable) {
 		c.mu.Lock()
 		c.silence = err

@@ -109,7 +109,7 @@ func (r *rig) restart(ctx context.Context) error {
 func (r *rig) destroy(ctx context.Context) error {
 	ctx, operation := reconcile.Begin(ctx, ample)
 	defer operation.End()
-	return r.engine.DeleteMember(ctx, r.ref, r.cluster.Member(r.spec))
+	return r.engine.DeleteServer(ctx, r.ref, r.cluster.Member(r.spec))
 }
 
 // job is an operation in the background.

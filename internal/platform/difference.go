@@ -32,6 +32,8 @@ const (
 type Difference struct {
 	Attribute Attribute
 	Needs     Need
+	// Deallocated means that for a Stop change, being stopped is not enough.
+	Deallocated bool
 	// Reason says why the change is not Live.
 	Reason string
 	// Advice is the next step for an Impossible change.

@@ -30,7 +30,21 @@ type Disk struct {
 	// Snapshot names a server snapshot that keeps the disk from being detached.
 	Snapshot string
 	Options  DiskOptions
+	State    DiskState
 }
+
+// DiskState is how far a disk that a server shows is attached.
+type DiskState int
+
+const (
+	// Attached disks are within the guest's reach.
+	Attached DiskState = iota
+	// Unconfirmed disks came with a write that failed or was overtaken. An
+	// Attach or an Adjust of the disk where it is tries again.
+	Unconfirmed
+	// Leaving disks are in a detach that has not ended, and that cannot be called off.
+	Leaving
+)
 
 // Is reports whether the disk is the given volume.
 func (d *Disk) Is(volume *Volume) bool {

@@ -53,7 +53,8 @@ type ServerDriver interface {
 	// ChangeDisks attaches and detaches, and never deletes or alters data. It
 	// fails with Conflict if server is out of date, where the platform can tell.
 	ChangeDisks(ctx context.Context, server *Server, change DiskChange) error
-	// DeleteServer deletes a stopped server together with its remaining disks.
+	// DeleteServer deletes a stopped server together with its remaining disks,
+	// unless the driver is a Clearer.
 	DeleteServer(ctx context.Context, server *Server) error
 }
 
@@ -82,6 +83,33 @@ type VolumeDriver interface {
 	DeleteVolume(ctx context.Context, volume *Volume) error
 }
 
+// LimitChecker is a Driver that knows its platform's limits without asking it.
+type LimitChecker interface {
+	// CheckServerLimits is the part of PreviewServer that needs neither image nor place.
+	CheckServerLimits(spec ServerSpec) *Error
+}
+
+// AttachChecker is a Driver whose platform has rules for an attachment.
+type AttachChecker interface {
+	// CheckAttach makes no call. Server is the Native of a Server or a
+	// ServerPreview. In a plan, that or the volume may be nil.
+	CheckAttach(attach Attach, server Native) *Error
+}
+
+// Skimmer is a Driver whose platform rations the reads of one server.
+type Skimmer interface {
+	// SkimServer is Server for a refresh or a plan. It may give a reading that
+	// is a few seconds old, but none from before this driver's last write.
+	SkimServer(ctx context.Context, ref Ref) (*Server, error)
+}
+
+// Clearer is a Driver whose platform may leave parts of a deleted server behind.
+type Clearer interface {
+	// ClearServer deletes the disks that a server which is gone Owns, and the
+	// interfaces that were made for it. It is safe to repeat.
+	ClearServer(ctx context.Context, last *Server) error
+}
+
 // Capabilities are the differences between platforms that decisions rest on.
 type Capabilities struct {
 	// LUNs is how many data slots a server can have at most; 0 where slots
@@ -94,6 +122,10 @@ type Capabilities struct {
 	BootsAtCreation bool
 	// Deallocates means that the power state Deallocated exists.
 	Deallocates bool
+	// MachineTypes means that CPUs and memory follow from the server's options.
+	MachineTypes bool
+	// PathsFollowLUNs means that a disk's device path changes with its LUN.
+	PathsFollowLUNs bool
 	// ProviderIDScheme starts every Server.ProviderID, in lower case. LookupServer
 	// finds a server by the rest of that.
 	ProviderIDScheme string

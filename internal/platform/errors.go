@@ -45,6 +45,9 @@ const (
 	Misplaced
 )
 
+// Passes reports whether a failure is tried again for as long as the timeout allows.
+func (k Kind) Passes() bool { return k == Uncertain || k == Throttled || k == Busy || k == Conflict }
+
 // Error is a failure in words for the user. It holds no secret, request id or
 // serialized fault.
 type Error struct {

@@ -20,6 +20,8 @@ type ServerSpec struct {
 	UserData    UserData
 	Metadata    Metadata
 	Options     ServerOptions
+	// NetworksPending means that there will be Networks, which a plan cannot know yet.
+	NetworksPending bool
 	// Newborn is set until the server is finished. It makes what is only set
 	// up before the first boot count as a difference.
 	Newborn bool
@@ -100,6 +102,8 @@ type Server struct {
 	Snapshots  []string
 	Host       string
 	ProviderID string
+	// SystemUUID is what the guest's firmware reports, if ProviderID does not end in it.
+	SystemUUID string
 	// NodeLabels are for its Kubernetes node. Their values need not be valid there.
 	NodeLabels map[string]string
 	Native     Native
@@ -151,11 +155,14 @@ func (s *Server) Owns(disk *Disk) bool {
 type ServerPreview struct {
 	// Place identifies where the name must be unique.
 	Place string
+	// ID is set where it follows from the name, so that a successor has it too.
+	ID string
 	// ImageID is the same for every way of writing one image.
 	ImageID string
 	Slots   Slots
 	// Disks are those that the server will be born with.
-	Disks []Disk
+	Disks  []Disk
+	Native Native
 }
 
 // ServerBirth is the input of CreateServer.
@@ -178,7 +185,8 @@ type ServerCorrection struct {
 // PowerState is whether a server runs.
 type PowerState string
 
-// Suspended is only ever observed.
+// Suspended is only ever observed. So is the empty state of a server that is
+// busy or failed, if the platform tells none.
 const (
 	Running     PowerState = "running"
 	Stopped     PowerState = "stopped"

@@ -66,6 +66,8 @@ const (
 type VolumePreview struct {
 	// Place identifies where the name must be unique.
 	Place string
+	// ID is set where it follows from the name, so that a successor has it too.
+	ID string
 	// Caution is something that the user should know before applying.
 	Caution string
 }

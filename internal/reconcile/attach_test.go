@@ -310,7 +310,7 @@ func TestAListStopsAtItsFirstFailureAndTheServerDoesNotBoot(t *testing.T) {
 	if server == nil || server.Marks.Unfinished {
 		t.Fatalf("the state would get %+v", server)
 	}
-	l.must(l.run().DeleteServer(l.ctx, server.Ref))
+	l.must(l.run().DeleteServer(l.ctx, server.Ref, nil))
 	if census := l.Census(); len(census.Servers) != 0 || len(census.Volumes) != 3 {
 		t.Errorf("left: %+v", census)
 	}

@@ -78,7 +78,7 @@ func (e *Engine) outwait(ctx context.Context, err error, want Attachment, wait *
 // evict detaches what is in the way, unless it belongs to another system or
 // this run has put it there.
 func (e *Engine) evict(ctx context.Context, held *heldError, want Attachment) (bool, error) {
-	if held.volumeID == "" || e.taken.has(attachmentKey(held.holder.Ref.ID, held.volumeID)) {
+	if held.volumeID == "" || held.holder.Status == platform.StatusDeleting || e.taken.has(attachmentKey(held.holder.Ref.ID, held.volumeID)) {
 		return false, nil
 	}
 	if !platform.SameID(held.volumeID, want.VolumeID) {

@@ -19,3 +19,32 @@ func (e *Engine) CheckDetachable(server *platform.Server, volumeID string) error
 	}
 	return nil
 }
+
+// CheckAttachment fails if the platform's rules forbid an attachment, as far as
+// they can be told now. Server is as for platform.AttachChecker.
+func (e *Engine) CheckAttachment(ctx context.Context, want Attachment, server platform.Native) error {
+	if _, hasRules := e.driver.(platform.AttachChecker); !hasRules {
+		return nil
+	}
+	var volume *platform.Volume
+	if want.VolumeID != "" {
+		var err error
+		volume, err = look(ctx, e, func(ctx context.Context) (*platform.Volume, error) {
+			return e.driver.Volume(ctx, platform.Ref{ID: want.VolumeID}, platform.Locate)
+		})
+		// This run may yet make a volume whose id follows from its name.
+		if err != nil && !platform.Is(err, platform.NotFound) {
+			return err
+		}
+	}
+	return e.checkRules(want, volume, server)
+}
+
+func (e *Engine) checkRules(want Attachment, volume *platform.Volume, server platform.Native) error {
+	if checker, ok := e.driver.(platform.AttachChecker); ok {
+		if err := checker.CheckAttach(platform.Attach{Volume: volume, LUN: want.LUN, Options: want.Options}, server); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -72,6 +72,18 @@ func (e *Engine) take(ctx context.Context, object key) (bool, error) {
 	return e.decide(ctx, object, &e.taken, &e.deleting)
 }
 
+// reserve claims an id that is known before its object exists. A Delete of the
+// predecessor with that id would otherwise take the new object for its own.
+func (e *Engine) reserve(ctx context.Context, keyOf func(string) key, id string) (progress, error) {
+	if id == "" {
+		return finished, nil
+	}
+	if mine, err := e.take(ctx, keyOf(id)); err != nil || mine {
+		return finished, err
+	}
+	return waitFor("the deletion of " + id), nil
+}
+
 // beginDelete claims an object for a Delete, unless a Create came first.
 func (e *Engine) beginDelete(ctx context.Context, object key) (bool, error) {
 	return e.decide(ctx, object, &e.deleting, &e.taken)

@@ -63,7 +63,7 @@ func TestWithoutBatchingEachDiskHasAWriteOfItsOwn(t *testing.T) {
 	r.must(together(jobs...)()...)
 	r.wantError(r.attaching(e, "db", r.on("v4", auto))(), "at most 4 data disks")
 	r.wantWrites(slices.Repeat([]string{"disks -0 ~0 +1"}, 4)...)
-	r.must(r.run().DeleteServer(r.ctx, db))
+	r.must(r.run().DeleteServer(r.ctx, db, nil))
 	r.wantWrites(slices.Concat([]string{"stopped"}, slices.Repeat([]string{"disks -1 ~0 +0"}, 4), []string{"delete"})...)
 }
 
@@ -144,7 +144,7 @@ func TestFailedEndsOurOwnWriteButACorrectionOrADeleteMayStartFromIt(t *testing.T
 			labelled.Spec.Metadata.Labels = map[string]string{"tier": "gold"}
 			r.cloud.endNext("correct", endsFailed)
 			r.wantError(failure(r.run().UpdateServer(r.ctx, db, labelled)), "the allocation failed")
-			r.must(r.run().DeleteServer(r.ctx, db))
+			r.must(r.run().DeleteServer(r.ctx, db, nil))
 			if census := r.cloud.Census(); len(census.Servers) != 0 || len(census.Volumes) != 2 {
 				t.Errorf("left: %+v", census)
 			}
@@ -159,7 +159,7 @@ func TestAServerWhoseCreationFailsIsNeverLostTrackOf(t *testing.T) {
 	if r.wantError(err, "the allocation failed"); server == nil || server.Marks.Unfinished {
 		t.Fatalf("the state would get %+v", server)
 	}
-	r.must(r.run().DeleteServer(r.ctx, server.Ref))
+	r.must(r.run().DeleteServer(r.ctx, server.Ref, nil))
 }
 
 func TestAVolumeWhoseCreationFailsIsStoredWithTheReason(t *testing.T) {

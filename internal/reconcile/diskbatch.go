@@ -40,7 +40,7 @@ type refusedStep struct {
 
 func (s *refusedStep) settleUnlessDone(server *platform.Server) {
 	disk := server.Disk(s.request.VolumeID)
-	done := disk != nil && s.request.fit(disk) == platform.Fits
+	done := disk != nil && disk.State == platform.Attached && s.request.fit(disk) == platform.Fits
 	if len(s.change.Detach) > 0 {
 		done = disk == nil
 	}
@@ -168,7 +168,7 @@ func (e *Engine) readVolume(ctx context.Context, server *platform.Server, reques
 	if request.detach {
 		return nil
 	}
-	if err := checkAttachable(request.volume); err != nil && !present {
+	if err := cmp.Or(e.checkRules(request.Attachment, request.volume, server.Native), checkAttachable(request.volume)); err != nil && !present {
 		return err
 	}
 	holders, err := look(ctx, e, func(ctx context.Context) ([]*platform.Server, error) {
@@ -200,7 +200,7 @@ func (b *diskBatch) send(ctx context.Context, server *platform.Server, log *writ
 		}
 		return b.engine.driver.ChangeDisks(ctx, server, change)
 	})
-	if err == nil || ctx.Err() != nil || alwaysRetried(platform.AsError(err).Kind) {
+	if err == nil || ctx.Err() != nil || platform.AsError(err).Kind.Passes() {
 		return result, err
 	}
 	if len(steps) == 1 {

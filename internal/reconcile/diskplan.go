@@ -179,9 +179,16 @@ func (p *diskPlanner) planPresent(request *diskRequest, disk *platform.Disk) {
 	case request.placed && request.rival() != nil:
 		// Two stopped servers took the volume at once, and the platform let them.
 		p.release(request, disk)
-	case fit == platform.Fits:
+	case disk.State == platform.Leaving:
+		request.Preferred = disk.LUN
+		p.release(request, disk)
+	case fit == platform.Fits && disk.State == platform.Attached:
 		request.settle(disk, nil)
-	case fit == platform.NeedsAdjusting:
+	case fit == platform.Fits && request.placed:
+		// Unlike an Adjust, an Attach that fails is undone.
+		attach := platform.Attach{Volume: request.volume, LUN: disk.LUN, Options: request.Options}
+		p.steps = append(p.steps, diskStep{request, platform.DiskChange{Attach: []platform.Attach{attach}}})
+	case fit != platform.NeedsReattaching:
 		p.steps = append(p.steps, diskStep{request, platform.DiskChange{Adjust: []platform.Adjust{{Disk: *disk, Options: request.Options}}}})
 	case !request.Relocate && !request.TakeOver:
 		request.settle(nil, &heldError{holder: p.server, volumeID: request.VolumeID, reason: platform.Errorf(platform.Invalid,

@@ -204,7 +204,7 @@ func TestATimeoutNamesTheStateThatWasAwaited(t *testing.T) {
 	l.must(failure(e.ReadServer(l.ctx, l.servers["db"], nil)))
 	for _, write := range []func(context.Context) error{
 		func(ctx context.Context) error { return failure(e.Attach(ctx, l.servers["db"], l.on("data", auto))) },
-		func(ctx context.Context) error { return e.DeleteServer(ctx, l.servers["db"]) },
+		func(ctx context.Context) error { return e.DeleteServer(ctx, l.servers["db"], nil) },
 	} {
 		ctx, operation := reconcile.Begin(t.Context(), time.Second)
 		l.wantError(write(ctx), "timed out after 1s", "busy", "The disk is full", "`timeouts`")

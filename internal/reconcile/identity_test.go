@@ -53,7 +53,7 @@ func TestAnOrphanIsAdoptedOnlyOnRequestAndFromTheSameInputs(t *testing.T) {
 	l.wantError(failure(e.CreateVolume(l.ctx, l.VolumeSpec("data"))), "left untouched")
 	// The old addresses are destroyed afterwards, in this run or a later one.
 	for _, e := range []*reconcile.Engine{e, l.run()} {
-		l.must(e.DeleteServer(l.ctx, l.servers["db"]), e.DeleteVolume(l.ctx, l.volumes["data"]))
+		l.must(e.DeleteServer(l.ctx, l.servers["db"], nil), e.DeleteVolume(l.ctx, l.volumes["data"]))
 	}
 	l.wantStory()
 }
@@ -129,7 +129,7 @@ func TestATeardownKeepsEveryDiskThatIsNotItsOwn(t *testing.T) {
 	plain, err := l.Admin().AddPlainDisk(l.ctx, "db", "scsi0:1", 16)
 	l.must(err, l.Admin().Attach(l.ctx, "db", "pvc", "scsi1:1"))
 	l.byHandBefore(reconfigure, func(a *vcadmin.Admin) error { return a.Attach(l.ctx, "db", "late", "scsi1:2") })
-	l.must(l.run().DeleteServer(l.ctx, old))
+	l.must(l.run().DeleteServer(l.ctx, old, nil))
 	for path, want := range map[string]bool{plain: true, boot.Path: false} {
 		if exists, err := l.Admin().FileExists(l.ctx, path); err != nil || exists != want {
 			t.Errorf("%s exists: %t, %v", path, exists, err)
@@ -147,16 +147,16 @@ func TestAServerStaysIfADiskCannotBeDetached(t *testing.T) {
 	l := labWith(t, "data")
 	l.attach("db", l.on("data", auto))
 	l.Sim.Inject(vcenter.Rule{Match: vcenter.Method(reconfigure), Effect: vcenter.Denied("VirtualMachine.Config.RemoveDisk")})
-	l.wantError(l.run().DeleteServer(l.ctx, l.servers["db"]), "the server stays", "VirtualMachine.Config.RemoveDisk")
+	l.wantError(l.run().DeleteServer(l.ctx, l.servers["db"], nil), "the server stays", "VirtualMachine.Config.RemoveDisk")
 	l.wantCalls("Destroy_Task", 0)
 }
 
 func TestASnapshotBlocksATeardownBeforeAnythingStops(t *testing.T) {
 	l := labWith(t)
 	l.must(l.Admin().CreateSnapshot(l.ctx, "db", "nightly"))
-	l.wantError(l.run().DeleteServer(l.ctx, l.servers["db"]), "nightly")
+	l.wantError(l.run().DeleteServer(l.ctx, l.servers["db"], nil), "nightly")
 	l.wantNoWrites()
-	l.must(l.Admin().DeleteSnapshot(l.ctx, "db", "nightly"), l.run().DeleteServer(l.ctx, l.servers["db"]))
+	l.must(l.Admin().DeleteSnapshot(l.ctx, "db", "nightly"), l.run().DeleteServer(l.ctx, l.servers["db"], nil))
 	l.wantStory("guest shut down", "VM destroyed")
 }
 
@@ -165,7 +165,7 @@ func TestAReplicaWithTheSameBIOSUUIDIsNeverTouched(t *testing.T) {
 	l.must(l.Sim.AddReplica("db", "db-replica"))
 	l.wantError(failure(l.run().LookupServer(l.ctx, l.vm("db").BIOSUUID)), l.servers["db"].ID, l.vm("db-replica").InstanceUUID)
 	imported := platform.Ref{ID: l.servers["db"].ID}
-	l.must(failure(l.run().UpdateServer(l.ctx, imported, l.smaller("db"))), l.run().DeleteServer(l.ctx, imported))
+	l.must(failure(l.run().UpdateServer(l.ctx, imported, l.smaller("db"))), l.run().DeleteServer(l.ctx, imported, nil))
 	if l.vm("db-replica").MemoryMiB != 2048 || slices.ContainsFunc(l.Sim.Events(), func(e vcenter.Event) bool { return e.VM != "db" }) {
 		t.Errorf("what happened: %v", l.Sim.Events())
 	}
@@ -215,7 +215,7 @@ func TestGoneMeansProvenGone(t *testing.T) {
 			}
 			if e, db := l.run(), l.servers["db"]; test.server != "" {
 				_, _, err := e.ReadAttachment(l.ctx, db, l.volumes["data"].ID)
-				check(test.server, err, failure(e.ReadServer(l.ctx, db, nil)), e.DeleteServer(l.ctx, db), e.Detach(l.ctx, db, l.on("data", auto)))
+				check(test.server, err, failure(e.ReadServer(l.ctx, db, nil)), e.DeleteServer(l.ctx, db, nil), e.Detach(l.ctx, db, l.on("data", auto)))
 			}
 			if test.volume != "" {
 				check(test.volume, l.readVolume(l.run(), "data"), l.run().DeleteVolume(l.ctx, l.volumes["data"]))

@@ -91,7 +91,7 @@ func (e *Engine) birthAttachments(ctx context.Context, preview platform.ServerPr
 	attach := make([]platform.Attach, len(listed))
 	for i, want := range listed {
 		request := &diskRequest{Attachment: want}
-		if err := e.readVolume(ctx, &platform.Server{}, request); err != nil {
+		if err := e.readVolume(ctx, &platform.Server{Native: preview.Native}, request); err != nil {
 			return nil, finished, atEntry(i, err)
 		}
 		if rival := request.rival(); rival != nil {

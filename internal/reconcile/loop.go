@@ -114,13 +114,8 @@ func (r *retries) allow(kind platform.Kind, outage time.Duration) bool {
 		}
 		return time.Since(r.unreachableSince) < outage
 	default:
-		return alwaysRetried(kind)
+		return kind.Passes()
 	}
-}
-
-// alwaysRetried reports whether a failure is retried for as long as the timeout allows.
-func alwaysRetried(kind platform.Kind) bool {
-	return kind == platform.Uncertain || kind == platform.Throttled || kind == platform.Busy || kind == platform.Conflict
 }
 
 // backoff is the pause after the nth failure in a row. A lost race is worth

@@ -36,6 +36,8 @@ func (w *writeLog) write(change string, send func() error) (progress, error) {
 			Advise("Check whether something else keeps changing it back, then apply again.")
 	}
 	if err := send(); err != nil {
+		// If the object is failed next, that may be this write's doing, and not the last one's.
+		w.failedBefore = true
 		return again, err
 	}
 	if change == w.last {

@@ -134,7 +134,7 @@ func TestAPausedServerIsLeftAlone(t *testing.T) {
 
 func (l *lab) everyWrite(e *reconcile.Engine) []error {
 	return []error{
-		failure(e.UpdateServer(l.ctx, l.servers["db"], l.smaller("db"))), e.DeleteServer(l.ctx, l.servers["db"]),
+		failure(e.UpdateServer(l.ctx, l.servers["db"], l.smaller("db"))), e.DeleteServer(l.ctx, l.servers["db"], nil),
 		l.attaching(e, "db", l.on("loose", auto))(), l.detaching(e, "db", l.on("attached", auto))(),
 	}
 }
@@ -162,7 +162,7 @@ func TestATeardownCutsThePowerOnlyWithAWarning(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			l := labWith(t)
 			l.must(l.Sim.SetGuest("db", guest))
-			l.must(l.run(func(c *reconcile.Config) { c.Pace.Shutdown = 20 * time.Millisecond }).DeleteServer(l.ctx, l.servers["db"]))
+			l.must(l.run(func(c *reconcile.Config) { c.Pace.Shutdown = 20 * time.Millisecond }).DeleteServer(l.ctx, l.servers["db"], nil))
 			l.wantStory("powered off", "VM destroyed")
 			l.wantWarning("by force")
 		})

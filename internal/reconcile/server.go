@@ -36,8 +36,12 @@ func (g ServerGoal) movableVolumes() []Attachment {
 // ReadServer observes a server without waiting. Its disks that are among the
 // given volumes carry their ids.
 func (e *Engine) ReadServer(ctx context.Context, ref platform.Ref, volumeIDs []string) (*platform.Server, error) {
+	read := e.driver.Server
+	if skimmer, ok := e.driver.(platform.Skimmer); ok {
+		read = skimmer.SkimServer
+	}
 	server, err := look(ctx, e, func(ctx context.Context) (*platform.Server, error) {
-		server, err := e.driver.Server(ctx, ref)
+		server, err := read(ctx, ref)
 		if err != nil {
 			return nil, e.confirmGone(ctx, ref, err)
 		}
@@ -57,14 +61,9 @@ func (e *Engine) LookupServer(ctx context.Context, text string) (*platform.Serve
 	})
 }
 
-// LimitChecker is a driver that knows its platform's limits without asking it.
-type LimitChecker interface {
-	CheckServerLimits(spec platform.ServerSpec) *platform.Error
-}
-
 // CheckServerLimits is the part of PreviewServer that needs neither image nor place.
 func (e *Engine) CheckServerLimits(spec platform.ServerSpec) error {
-	if checker, ok := e.driver.(LimitChecker); ok {
+	if checker, ok := e.driver.(platform.LimitChecker); ok {
 		if err := checker.CheckServerLimits(spec); err != nil {
 			return err
 		}
@@ -160,9 +159,12 @@ func (r *serverRun) reach(ctx context.Context, goal ServerGoal) error {
 		return err
 	}
 	if goal.Power == platform.Running {
-		if err := r.start(ctx); err != nil {
-			return err
-		}
+		err = r.start(ctx)
+	} else if goal.Power == platform.Stopped && r.last.Power == platform.Deallocated {
+		err = r.powerDown(ctx, goal.Power)
+	}
+	if err != nil {
+		return err
 	}
 	booted := before.Power != platform.Running || goal.Spec.Newborn || platform.Differs(corrected, platform.AttrNetworks)
 	if !booted || r.last.Power != platform.Running {
@@ -213,6 +215,9 @@ func (r *serverRun) correct(ctx context.Context, goal ServerGoal) ([]platform.Di
 				begun, err = r.beginRestart(ctx, goal.WaitForIP)
 				return again, err
 			}
+		}
+		if server.Power != platform.Deallocated && slices.ContainsFunc(differences, func(d platform.Difference) bool { return d.Deallocated }) {
+			return r.power(ctx, server, log, "the deallocation", platform.Deallocate)
 		}
 		return r.write(ctx, server, log, describe(differences), func() error {
 			return r.engine.driver.CorrectServer(ctx, platform.ServerCorrection{Have: server, Want: goal.Spec, Differences: differences})

@@ -123,6 +123,9 @@ func (e *Engine) obtainServer(ctx context.Context, goal ServerGoal, preview plat
 			}
 			birth.Marks.Listed = VolumeIDs(goal.Volumes)
 		}
+		if result, err := e.reserve(ctx, serverKey, preview.ID); err != nil || !result.done {
+			return result, err
+		}
 		e.log.InfoContext(ctx, "creating a server", "server", goal.Spec.Name)
 		if server, err = e.driver.CreateServer(ctx, birth); err != nil {
 			return again, err
@@ -151,7 +154,11 @@ func (e *Engine) considerServer(ctx context.Context, server *platform.Server, me
 	if server.Status == platform.StatusDeleting {
 		return waitFor("the deletion of the server that has this name"), nil
 	}
-	switch v := judge(server.Marks, marks, e.taken.has(object), e.adoptOrphans); v {
+	v := judge(server.Marks, marks, e.taken.has(object), e.adoptOrphans)
+	if v == resume && server.Status == platform.StatusFailed {
+		v = startOver
+	}
+	switch v {
 	case startOver:
 		return again, e.discard(ctx, server, member)
 	case ours, resume, adopt:

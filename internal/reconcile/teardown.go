@@ -8,12 +8,8 @@ import (
 )
 
 // DeleteServer deletes a server with its own disks, and keeps every other disk.
-func (e *Engine) DeleteServer(ctx context.Context, ref platform.Ref) error {
-	return e.DeleteMember(ctx, ref, nil)
-}
-
-// DeleteMember is DeleteServer for a server that may be in a cluster, which it leaves first.
-func (e *Engine) DeleteMember(ctx context.Context, ref platform.Ref, member Member) error {
+// If it is a member of a cluster, it leaves that first.
+func (e *Engine) DeleteServer(ctx context.Context, ref platform.Ref, member Member) error {
 	if err := e.CheckWritable(); err != nil {
 		return err
 	}
@@ -57,7 +53,20 @@ func (r *serverRun) tearDown(ctx context.Context) error {
 	if !platform.Is(err, platform.NotFound) {
 		return err
 	}
+	r.clear(ctx)
 	return r.withMember(ctx, func(ctx context.Context) (string, error) { return "", r.member.Forget(ctx) })
+}
+
+// clear only warns of a failure: no later run would know what the server had.
+func (r *serverRun) clear(ctx context.Context) {
+	clearer, ok := r.engine.driver.(platform.Clearer)
+	if !ok || r.last == nil {
+		return
+	}
+	err := r.engine.until(ctx, func(ctx context.Context) (progress, error) { return finished, clearer.ClearServer(ctx, r.last) })
+	if err != nil {
+		Warn(ctx, "Parts of a server are left", "%q is gone, but its own disks or interfaces are not: %s\n\nDelete them on the platform.", r.last.Name, err)
+	}
 }
 
 // dismantle ends with NotFound once the server is gone. It decides each step

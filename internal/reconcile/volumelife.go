@@ -26,7 +26,7 @@ func (e *Engine) CreateVolume(ctx context.Context, spec platform.VolumeSpec) (*p
 	defer unlockName()
 
 	marks := platform.Marks{Fingerprint: volumeFingerprint(spec), Token: newToken()}
-	ref, adopted, err := e.obtainVolume(ctx, spec, marks)
+	ref, adopted, err := e.obtainVolume(ctx, spec, preview, marks)
 	if err != nil {
 		return nil, err
 	}
@@ -43,7 +43,7 @@ func (e *Engine) CreateVolume(ctx context.Context, spec platform.VolumeSpec) (*p
 	}
 }
 
-func (e *Engine) obtainVolume(ctx context.Context, spec platform.VolumeSpec, marks platform.Marks) (ref platform.Ref, adopted bool, err error) {
+func (e *Engine) obtainVolume(ctx context.Context, spec platform.VolumeSpec, preview platform.VolumePreview, marks platform.Marks) (ref platform.Ref, adopted bool, err error) {
 	wait := e.newGrace()
 	err = e.until(ctx, func(ctx context.Context) (progress, error) {
 		found, err := e.driver.FindVolume(ctx, spec)
@@ -51,6 +51,9 @@ func (e *Engine) obtainVolume(ctx context.Context, spec platform.VolumeSpec, mar
 			return again, err
 		}
 		if found == nil {
+			if result, err := e.reserve(ctx, volumeKey, preview.ID); err != nil || !result.done {
+				return result, err
+			}
 			e.log.InfoContext(ctx, "creating a volume", "volume", spec.Name)
 			if ref, err = e.driver.CreateVolume(ctx, spec, marks); err == nil {
 				e.taken.add(volumeKey(ref.ID))
@@ -73,6 +76,9 @@ func (e *Engine) obtainVolume(ctx context.Context, spec platform.VolumeSpec, mar
 	})
 	return ref, adopted, err
 }
+
+// MadeVolume reports whether this run has created or adopted the volume.
+func (e *Engine) MadeVolume(id string) bool { return e.taken.has(volumeKey(id)) }
 
 // DeleteVolume deletes a volume. It detaches it only from servers that list
 // it, because Terraform deletes a volume before it updates them.

@@ -177,7 +177,7 @@ func TestLocalDisksGoToAnotherHostAndAreDeletedWithTheServer(t *testing.T) {
 			l.wantElaborate(goal)
 			same(l, "host", server.Host, "prod-2")
 			disks := l.vm("db").Disks
-			l.must(l.run().DeleteServer(l.ctx, server.Ref))
+			l.must(l.run().DeleteServer(l.ctx, server.Ref, nil))
 			for _, disk := range disks {
 				exists, err := l.Admin().FileExists(l.ctx, disk.Path)
 				l.must(err)
@@ -200,7 +200,7 @@ func TestLocalStorageIsCountedAsItIsNow(t *testing.T) {
 				l.must(failure(e.CreateServer(l.ctx, goal(name))))
 			}
 			l.wantError(failure(e.CreateServer(l.ctx, goal("d"))), "no host can take", "prod-1: too little")
-			l.must(e.DeleteServer(l.ctx, old))
+			l.must(e.DeleteServer(l.ctx, old, nil))
 			l.must(failure(e.CreateServer(l.ctx, goal("d"))))
 		})
 	}
@@ -299,7 +299,7 @@ func TestOnlyTheAPIsInUseAreCalled(t *testing.T) {
 	goal := l.wish("db", static)
 	ref := l.makeServer(goal)
 	l.wantSettled(goal)
-	l.must(failure(l.run().UpdateServer(l.ctx, ref, l.wish("db", static, func(w *wish) { w.Datastore = "slow" }))), l.run().DeleteServer(l.ctx, ref))
+	l.must(failure(l.run().UpdateServer(l.ctx, ref, l.wish("db", static, func(w *wish) { w.Datastore = "slow" }))), l.run().DeleteServer(l.ctx, ref, nil))
 	for _, call := range l.Sim.Calls() {
 		same(l, call.Method+" is REST or about policies", strings.Contains(call.Method, " ") || vcenter.IsPolicyCall(call), false)
 	}

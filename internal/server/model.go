@@ -64,7 +64,7 @@ func (m model) spec(client *tfkit.Client, prior model) platform.ServerSpec {
 	spec := platform.ServerSpec{
 		Name: m.Name.ValueString(), Image: m.Image.ValueString(),
 		CPUs: int(m.CPUs.ValueInt64()), MemoryMiB: m.MemoryMiB.ValueInt64(), BootDiskGiB: m.BootDiskGiB.ValueInt64(),
-		Networks: m.networks(client), DNSSearch: tfkit.Strings(m.DNSSearch), UserData: m.userData(),
+		Networks: m.networks(client), NetworksPending: !tfkit.Known(m.Networks), DNSSearch: tfkit.Strings(m.DNSSearch), UserData: m.userData(),
 		Metadata: tfkit.Metadata(m.Labels, prior.Labels, m.Description, prior.Description),
 		Options:  client.Server.Options(m.Record, prior.Record),
 	}
@@ -154,7 +154,9 @@ func (m *model) refresh(client *tfkit.Client, server *platform.Server, differenc
 		m.Description = tfkit.Text(server.Description)
 	}
 	m.Labels = tfkit.RefreshMap(m.Labels, server.Labels)
-	m.PowerState, m.Status = tfkit.Text(server.Power), tfkit.Text(server.Status)
+	if m.Status = tfkit.Text(server.Status); server.Power != "" {
+		m.PowerState = tfkit.Text(server.Power)
+	}
 	m.Host, m.ProviderID = tfkit.Text(server.Host), tfkit.Text(server.ProviderID)
 	m.IPAddress, m.IPAddresses = addresses(server)
 	m.refreshVolumes(client, server)

@@ -125,8 +125,8 @@ func observedNetworks(client *tfkit.Client, prior types.List, server *platform.S
 		if entry.Network = types.StringValue(have.Name); want.MAC != nil && !slices.Equal(want.MAC, have.MAC) {
 			entry.MAC = tfkit.Text(have.MAC.String())
 		}
-		// Only Berth's own servers have a record of their static addresses.
-		if server.Marks.Fingerprint != "" && (!slices.Equal(want.Addresses, have.Addresses) || !slices.Equal(want.Gateways, have.Gateways)) {
+		// A platform may know the static addresses only of Berth's own servers.
+		if (server.Marks.Fingerprint != "" || len(have.Addresses) > 0) && (!slices.Equal(want.Addresses, have.Addresses) || !slices.Equal(want.Gateways, have.Gateways)) {
 			entry.setStatic(have)
 		}
 		client.Network.Refresh(&entry.Record, have, nil)

@@ -130,14 +130,14 @@ func (p *planner) checkNode(creating bool) {
 
 // refreshNode puts in the Node's entries that differ. Whatever is wrong with
 // the cluster is a warning, and changes nothing.
-func (m *model) refreshNode(ctx context.Context, client *tfkit.Client, memory *tfkit.Memory, diags *diag.Diagnostics) {
+func (m *model) refreshNode(ctx context.Context, client *tfkit.Client, server *platform.Server, memory *tfkit.Memory, diags *diag.Diagnostics) {
 	memory.Cordoned = false
 	if m.KubernetesNode.IsNull() || client.Cluster == nil || client.Cluster.SkipDrain {
 		return
 	}
 	running := m.power() == platform.Running
 	advice := "\n\nIf it does not recover, replace the server with `terraform apply -replace=ADDRESS`."
-	seen, err := client.Cluster.Observe(ctx, m.nodeName(), m.ProviderID.ValueString())
+	seen, err := client.Cluster.Observe(ctx, m.nodeName(), server)
 	switch {
 	case err != nil:
 		client.WarnOnce(diags, "Cannot check Kubernetes nodes", err)

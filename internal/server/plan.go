@@ -126,10 +126,17 @@ func (p *planner) planCreate(ctx context.Context) {
 		return
 	}
 	for i, volume := range listed {
+		p.checkRules(ctx, action, i, volume, preview.Native)
 		if home := p.memory.Home(volume.VolumeID); home != platform.NoLUN && home != luns[i] && !p.config.entries()[i].LUN.IsUnknown() {
 			p.diags.AddAttributeWarning(tfkit.Path(platform.AttrVolumes).AtListIndex(i), "A volume comes back on another LUN", fmt.Sprintf(
 				"Volume %s is on LUN %d, and will be on LUN %d of the rebuilt %s. To keep it where it is, set `lun = %d`.", volume.VolumeID, home, luns[i], p.config, home))
 		}
+	}
+}
+
+func (p *planner) checkRules(ctx context.Context, action string, index int, want reconcile.Attachment, server platform.Native) {
+	if err := p.client.CheckAttachment(ctx, want, server); err != nil {
+		tfkit.Fail(p.diags, action, platform.AsError(err).Within("entry %d of `volumes`", index).At(platform.AttrVolumes))
 	}
 }
 

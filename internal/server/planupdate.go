@@ -23,6 +23,7 @@ func (p *planner) planUpdate(ctx context.Context) []platform.Attribute {
 	}
 	if p.client == nil {
 		p.forgetRuntime(true, true)
+		p.forgetSize()
 		return p.withImage(nil, imageChanged)
 	}
 
@@ -47,7 +48,7 @@ func (p *planner) planUpdate(ctx context.Context) []platform.Attribute {
 		}
 	}
 	if len(replaced) == 0 && !tfkit.Fail(p.diags, action, p.client.CheckServerWritable(server)) {
-		p.checkVolumes(action, server)
+		p.checkVolumes(ctx, action, server)
 		p.planCorrections(action, differences)
 	}
 	return replaced
@@ -85,7 +86,12 @@ func (p *planner) keepKnown() {
 			plan.UserDataBase64 = prior.UserDataBase64
 		}
 	}
-	plan.planVolumes(prior, p.memory)
+	plan.planVolumes(prior, p.memory, p.client.PathsFollowLUNs())
+	if p.client != nil && slices.ContainsFunc(plan.volumeIDs(), p.client.MadeVolume) && tfkit.Same(*plan, prior, onlyRecorded...) {
+		// This is the plan made again at apply, and a volume's successor has the same
+		// id. The update that attaches it must not shrink to nothing.
+		plan.AttachedVolumes = types.MapUnknown(placeType)
+	}
 	if p.memory.StaleList {
 		// Left alone, the mark would let a later Delete take the volume from this server.
 		p.planTidyUp("A server's record of its volumes is out of date", "On the platform, the %s still lists a volume that is no longer in `volumes`. The update mends that record.")
@@ -139,6 +145,8 @@ func (p *planner) planCorrections(action string, differences []platform.Differen
 		switch {
 		case difference.Needs == platform.Impossible:
 			p.client.FailPlan(p.diags, action, difference.Err())
+		case difference.Deallocated && !staysOn:
+			p.planDeallocation(difference)
 		case difference.Needs != platform.Stop || !staysOn:
 		case tfkit.IsSet(p.plan.AllowRestart) && !p.plan.AllowRestart.ValueBool():
 			tfkit.Fail(p.diags, action, reconcile.RestartRefused(difference))
@@ -153,6 +161,28 @@ func (p *planner) planCorrections(action string, differences []platform.Differen
 	cycles := unsure || restarts || !p.plan.PowerState.Equal(p.prior.PowerState)
 	moves := platform.Differs(differences, platform.Attribute(p.client.Server.Path().String()))
 	p.forgetRuntime(cycles || platform.Differs(differences, platform.AttrNetworks), cycles || moves)
+	if p.client.Capabilities().MachineTypes && (moves || unsure) {
+		p.forgetSize()
+	}
+}
+
+// planDeallocation is for a server that is off, or is to be.
+func (p *planner) planDeallocation(difference platform.Difference) {
+	if p.plan.power() != platform.Stopped || p.prior.power() == platform.Deallocated && p.config.PowerState.IsNull() {
+		return
+	}
+	afterwards := "Only a start makes it `stopped` again, so it will boot once and be shut down."
+	if p.config.PowerState.IsNull() {
+		p.plan.PowerState, afterwards = tfkit.Text(platform.Deallocated), "It is left that way."
+	}
+	p.diags.AddAttributeWarning(tfkit.Path(difference.Attribute), "A server will be deallocated", fmt.Sprintf(
+		"Changing `%s` needs the %s to be deallocated: %s. %s", difference.Attribute, p.prior, difference.Reason, afterwards))
+}
+
+// forgetSize is for a change that may bring another machine type.
+func (p *planner) forgetSize() {
+	tfkit.Inherit(&p.plan.CPUs, p.config.CPUs, types.Int64Unknown())
+	tfkit.Inherit(&p.plan.MemoryMiB, p.config.MemoryMiB, types.Int64Unknown())
 }
 
 func (p *planner) forgetRuntime(addresses, host bool) {
@@ -168,7 +198,7 @@ func (p *planner) forgetRuntime(addresses, host bool) {
 }
 
 // checkVolumes tells of every disk that a running guest will lose, if only for a moment.
-func (p *planner) checkVolumes(action string, server *platform.Server) {
+func (p *planner) checkVolumes(ctx context.Context, action string, server *platform.Server) {
 	if p.config.Volumes.IsUnknown() {
 		return
 	}
@@ -184,14 +214,23 @@ func (p *planner) checkVolumes(action string, server *platform.Server) {
 		}
 		claimed[lun] = id
 	}
+	// What the server allows may change with its settings.
+	var native platform.Native
+	sameSettings := p.client.Server.Object(p.config.Record).Equal(p.client.Server.Object(p.prior.Record))
+	if sameSettings {
+		native = server.Native
+	}
 	for i, want := range listed {
 		disk := server.Disk(want.VolumeID)
+		if disk == nil || want.Options != nil && want.Options.Fit(disk.Options) != platform.Fits {
+			p.checkRules(ctx, action, i, want, native)
+		}
 		switch {
-		case disk == nil && server.Slots.Refusal != nil && p.client.Server.Object(p.config.Record).Equal(p.client.Server.Object(p.prior.Record)):
+		case disk == nil && server.Slots.Refusal != nil && sameSettings:
 			tfkit.Fail(p.diags, action, server.Slots.Refusal.At(platform.AttrVolumes))
 			return
 		case disk == nil || !slices.Contains(p.prior.volumeIDs(), want.VolumeID):
-		case want.LUN != platform.NoLUN && want.LUN != disk.LUN, want.Options != nil && want.Options.Fit(disk.Options) == platform.NeedsReattaching:
+		case want.LUN != platform.NoLUN && want.LUN != disk.LUN, want.Options != nil && want.Options.Fit(disk.Options) != platform.Fits:
 			if !tfkit.Fail(p.diags, action, p.client.CheckDetachable(server, want.VolumeID)) {
 				p.diags.AddAttributeWarning(tfkit.Path(platform.AttrVolumes).AtListIndex(i), "A volume will be detached and attached again", fmt.Sprintf(
 					"Volume %s is at %s of the %s, on another LUN or with other options than it should have. Unmount it first, or declare it as it is.",

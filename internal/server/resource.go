@@ -79,7 +79,7 @@ func (r *Resource) Read(ctx context.Context, req resource.ReadRequest, resp *res
 	if tfkit.Fail(diags, "refresh "+m.String(), r.refresh(ctx, &m, &memory, server)) {
 		return
 	}
-	m.refreshNode(ctx, r.Client, &memory, diags)
+	m.refreshNode(ctx, r.Client, server, &memory, diags)
 	tfkit.WarnIfFailed(diags, m.String(), server.Status, server.Reason)
 	memory.Save(ctx, resp.Private, diags)
 	tfkit.Store(ctx, m, &resp.State.Raw, diags)
@@ -144,7 +144,7 @@ func (r *Resource) Delete(ctx context.Context, req resource.DeleteRequest, resp 
 	}
 	ctx, end := tfkit.BeginWrite(ctx, m.Timeouts.Delete, diags)
 	defer end()
-	tfkit.Fail(diags, "delete "+m.String(), r.Client.DeleteMember(ctx, memory.Ref(m.ID.ValueString()), m.member(ctx, r.Client, m)))
+	tfkit.Fail(diags, "delete "+m.String(), r.Client.DeleteServer(ctx, memory.Ref(m.ID.ValueString()), m.member(ctx, r.Client, m)))
 }
 
 // ImportState takes whatever finds one server on the platform.

@@ -110,7 +110,7 @@ func (m model) homes() map[string]platform.LUN {
 
 // planVolumes keeps known all that stays. An unpinned volume that was moved
 // by hand shows only here, as a change of its LUN.
-func (m *model) planVolumes(prior model, memory tfkit.Memory) {
+func (m *model) planVolumes(prior model, memory tfkit.Memory, pathsFollowLUNs bool) {
 	m.AttachedVolumes = types.MapUnknown(placeType)
 	if m.Volumes.IsUnknown() || len(m.volumeIDs()) < len(m.entries()) {
 		return
@@ -124,7 +124,9 @@ func (m *model) planVolumes(prior model, memory tfkit.Memory) {
 		}
 		if !want.IsNull() && !want.Equal(planned.LUN) {
 			planned.LUN, planned.Address = want, types.StringUnknown()
-			tfkit.Inherit(&planned.DevicePath, planned.DevicePath, types.StringUnknown())
+			if pathsFollowLUNs || planned.DevicePath.IsNull() {
+				planned.DevicePath = types.StringUnknown()
+			}
 		}
 		places[id] = tfkit.Encode(planned)
 	}

@@ -99,3 +99,6 @@ func (c *Client) CheckLUN(lun platform.LUN) *platform.Error {
 			At(platform.AttrLUN).Advise("Choose one from 0 to %d.", limit-1)
 	}
 }
+
+// PathsFollowLUNs assumes that they do while the platform is unknown.
+func (c *Client) PathsFollowLUNs() bool { return c == nil || c.Capabilities().PathsFollowLUNs }

@@ -3,8 +3,10 @@
 package tfkit
 
 import (
+	"context"
 	"log/slog"
 	"maps"
+	"net"
 
 	"github.com/hashicorp/terraform-plugin-framework/path"
 	providerschema "github.com/hashicorp/terraform-plugin-framework/provider/schema"
@@ -33,6 +35,8 @@ type Environment struct {
 	Getenv    func(string) string
 	UserAgent string
 	Logger    *slog.Logger
+	// Dial is nil for the usual way of opening a connection.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 }
 
 // Part is a platform's object in one schema. It turns that object into

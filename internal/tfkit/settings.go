@@ -31,3 +31,9 @@ func (e Environment) Flag(argument types.Bool, variable string) (bool, error) {
 		return false, platform.Errorf(platform.Invalid, "%s is %q, which is neither true nor false", variable, text).Advise("Set it to 1 or 0.")
 	}
 }
+
+// Without returns an Environment in which no variable is set.
+func (e Environment) Without() Environment {
+	e.Getenv = func(string) string { return "" }
+	return e
+}

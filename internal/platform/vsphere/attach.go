@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/platform/driverkit"
 )
 
 // ChangeDisks makes one reconfigure, which is all or nothing. A running
@@ -50,7 +51,7 @@ func (d *Driver) prepareDisks(ctx context.Context, attaches []platform.Attach) (
 		group.Go(func() error {
 			disk := fcdOf(attach.Volume)
 			metadata, err := d.disks.recentMetadata(ctx, *disk)
-			if err == nil && metadata.get(keyFingerprint) != "" {
+			if err == nil && metadata.get(driverkit.KeyFingerprint) != "" {
 				err = d.keepAfterDeleteVM(ctx, disk)
 			}
 			if err == nil {
@@ -98,7 +99,7 @@ func (d *Driver) addControllers(ctx context.Context, vm *virtualMachine, control
 		return nil, err
 	}
 	sameDisk := func(a, b platform.Disk) bool { return a.ID == b.ID && slices.Equal(a.Paths, b.Paths) }
-	if after == nil || after.readable() != nil || after.extra.get(keyPaused) != "" ||
+	if after == nil || after.readable() != nil || after.extra.get(driverkit.KeyPaused) != "" ||
 		!slices.EqualFunc(vm.disks(), after.disks(), sameDisk) || !vm.extra.marks().Equal(after.extra.marks()) {
 		return nil, platform.Errorf(platform.Conflict, "the server changed while a controller was added")
 	}

@@ -19,7 +19,7 @@ type image struct {
 }
 
 func (d *Driver) image(ctx context.Context, name string) (image, error) {
-	return d.images.get(ctx, name, func() (found image, err error) {
+	return d.images.Get(ctx, name, func() (found image, err error) {
 		if item, inLibrary := strings.CutPrefix(name, libraryScheme); inLibrary {
 			found, err = d.libraryImage(ctx, strings.TrimPrefix(item, "//"))
 		} else {

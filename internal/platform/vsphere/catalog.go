@@ -11,6 +11,7 @@ import (
 	vslmtypes "github.com/vmware/govmomi/vslm/types"
 
 	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/platform/driverkit"
 )
 
 // diskCatalog is vCenter's global view of First Class Disks, which can lag,
@@ -19,17 +20,17 @@ import (
 type diskCatalog struct {
 	driver   *Driver
 	endpoint soap.RoundTripper
-	managers memo[struct{}, moRef]
+	managers driverkit.Memo[struct{}, moRef]
 	// bulk gives nil for a disk that the catalog cannot tell about.
 	bulk    *batcher[string, *firstClassDisk]
 	skims   *batcher[diskAt, listing]
 	holders *batcher[diskAt, []moRef]
 	// indexed holds the datastores whose disks are all in names.
-	indexed memo[diskIndex, struct{}]
+	indexed driverkit.Memo[diskIndex, struct{}]
 	// searches holds, by disk id, the answers of a search that was cut short.
 	searches sync.Map
 	// naming is held from the look for a name until a disk has taken it.
-	naming mutex
+	naming driverkit.Mutex
 	// recent holds, by disk id, the metadata that this run has last read.
 	recent sync.Map
 
@@ -112,7 +113,7 @@ func (c *diskCatalog) onceNamed(name string) []string {
 }
 
 func (c *diskCatalog) manager(ctx context.Context) (moRef, error) {
-	return c.managers.get(ctx, struct{}{}, func() (moRef, error) {
+	return c.managers.Get(ctx, struct{}{}, func() (moRef, error) {
 		reply, err := vslmmethods.RetrieveContent(ctx, c.endpoint, &vslmtypes.RetrieveContent{This: vslm.ServiceInstance})
 		if err != nil {
 			return moRef{}, err
@@ -192,7 +193,7 @@ func (c *diskCatalog) metadata(ctx context.Context, disk firstClassDisk) (entrie
 	if err == nil {
 		var reply *vslmtypes.VslmRetrieveVStorageObjectMetadataResponse
 		reply, err = vslmmethods.VslmRetrieveVStorageObjectMetadata(ctx, c.endpoint, &vslmtypes.VslmRetrieveVStorageObjectMetadata{
-			This: manager, Id: types.ID{Id: disk.id}, Prefix: keyPrefix,
+			This: manager, Id: types.ID{Id: disk.id}, Prefix: driverkit.KeyPrefix,
 		})
 		if err == nil {
 			c.recent.Store(disk.id, toEntries(reply.Returnval))

@@ -10,6 +10,7 @@ import (
 	"github.com/vmware/govmomi/vim25/types"
 
 	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/platform/driverkit"
 )
 
 // CreateServer implements platform.Driver.
@@ -115,7 +116,7 @@ func (c *comparison) birthEntries(marks platform.Marks, localAddresses []string)
 	for _, part := range []entries{markEntries(marks), labelEntries(c.want.Metadata), c.firstBootEntries(marks.Token, nil)} {
 		maps.Copy(wanted, part)
 	}
-	inherited := []string{keyPrefix, keyMetadata}
+	inherited := []string{driverkit.KeyPrefix, keyMetadata}
 	if len(c.want.UserData.Content) > 0 || c.have.Marks.Fingerprint != "" {
 		inherited = append(inherited, keyUserData, keyIgnition)
 	}
@@ -133,7 +134,7 @@ func (c *comparison) birthEntries(marks platform.Marks, localAddresses []string)
 func (c *comparison) compareBirthNote() {
 	switch {
 	case birthNote(c.vm.Config.Annotation) == nil:
-	case c.vm.extra.get(keyFingerprint) == "":
+	case c.vm.extra.get(driverkit.KeyFingerprint) == "":
 		wanted := markEntries(c.have.Marks)
 		wanted[keyInborn] = strings.Join(inbornAddresses(c.have), ",")
 		c.setExtra(attrBirthMarks, wanted)

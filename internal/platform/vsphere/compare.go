@@ -9,6 +9,7 @@ import (
 	"github.com/vmware/govmomi/vim25/types"
 
 	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/platform/driverkit"
 )
 
 // fix is a difference together with its remedy: either an edit of a config
@@ -102,7 +103,7 @@ func (c *comparison) compareAll(ctx context.Context) error {
 }
 
 func (c *comparison) tolerate(err error) error {
-	if refusal := asRefusal(err); refusal != nil {
+	if refusal := driverkit.AsRefusal(err); refusal != nil {
 		c.refuse(refusal)
 		return nil
 	}

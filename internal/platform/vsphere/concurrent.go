@@ -7,55 +7,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/platform/driverkit"
 )
-
-func cutShort(ctx context.Context) error {
-	return &platform.Error{Kind: platform.Uncertain, Cause: "vCenter had not answered yet", Err: ctx.Err()}
-}
-
-// mutex is a lock whose wait ends with the context. The zero value is unlocked.
-type mutex struct {
-	once sync.Once
-	held chan struct{}
-}
-
-func (m *mutex) lock(ctx context.Context) error {
-	m.once.Do(func() { m.held = make(chan struct{}, 1) })
-	select {
-	case m.held <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return cutShort(ctx)
-	}
-}
-
-func (m *mutex) unlock() { <-m.held }
-
-// memo keeps the first success for each key, for the rest of the run.
-type memo[K comparable, V any] struct{ entries sync.Map }
-
-type memoEntry[V any] struct {
-	mutex
-	known bool
-	value V
-}
-
-func (m *memo[K, V]) get(ctx context.Context, key K, load func() (V, error)) (value V, err error) {
-	stored, _ := m.entries.LoadOrStore(key, new(memoEntry[V]))
-	entry, _ := stored.(*memoEntry[V])
-	if err := entry.lock(ctx); err != nil {
-		return value, err
-	}
-	defer entry.unlock()
-	if !entry.known {
-		entry.value, err = load()
-		entry.known = err == nil
-	}
-	return entry.value, err
-}
-
-func (m *memo[K, V]) forget(key K) { m.entries.Delete(key) }
 
 // batchLimit keeps one answer to a moderate size.
 const batchLimit = 100
@@ -127,7 +80,7 @@ func (b *batcher[K, V]) get(ctx context.Context, key K) (value V, err error) {
 		}
 		return mine.outcomes[key].value, mine.outcomes[key].err
 	case <-ctx.Done():
-		return value, cutShort(ctx)
+		return value, driverkit.CutShort(ctx)
 	}
 }
 

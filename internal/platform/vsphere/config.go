@@ -8,16 +8,12 @@ import (
 	"encoding/hex"
 	"errors"
 	"log/slog"
-	"net/netip"
 	"net/url"
-	"os"
 	"slices"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/platform/driverkit"
 )
 
 // Config says how to reach a vCenter.
@@ -46,29 +42,10 @@ const (
 // endpoint turns an address into the URL of the API. Its errors never repeat
 // the address, which may hold a password.
 func endpoint(address string) (*url.URL, error) {
-	invalid := func(cause string) error {
-		return platform.Errorf(platform.Invalid, "the vCenter address %s", cause).At(attrServer).
+	parsed, err := driverkit.ParseAddress(address)
+	if err != nil {
+		return nil, platform.Errorf(platform.Invalid, "the vCenter address %s", err).At(attrServer).
 			Advise("Set `vsphere.server` or VSPHERE_SERVER to a host name or address, such as vcenter.example.com.")
-	}
-	address = strings.TrimSpace(address)
-	switch {
-	case address == "":
-		return nil, invalid("is missing")
-	case strings.Contains(address, "@"):
-		return nil, invalid("holds credentials, which belong in `user` and `password`")
-	}
-	if ip, err := netip.ParseAddr(address); err == nil && ip.Is6() {
-		address = "[" + address + "]"
-	}
-	if !strings.Contains(address, "://") {
-		address = "https://" + address
-	}
-	parsed, err := url.Parse(address)
-	switch {
-	case err != nil || parsed.Hostname() == "":
-		return nil, invalid("is not a host name, an IP address or a URL")
-	case parsed.Scheme != "https":
-		return nil, invalid("must use https")
 	}
 	return &url.URL{Scheme: "https", Host: parsed.Host, Path: "/sdk"}, nil
 }
@@ -96,11 +73,10 @@ func (c Config) tls() (*tls.Config, error) {
 	case c.AllowUnverifiedSSL:
 		config.InsecureSkipVerify = true
 	case c.CAFile != "":
-		pool, err := loadRoots(c.CAFile)
-		if err != nil {
+		config.RootCAs = x509.NewCertPool()
+		if err := driverkit.AddRoots(config.RootCAs, c.CAFile, attrCAFile); err != nil {
 			return nil, err
 		}
-		config.RootCAs = pool
 	}
 	return config, nil
 }
@@ -115,26 +91,4 @@ func parseThumbprint(text string) ([]byte, error) {
 			At(attrThumbprint).Advise("Copy it from the certificate, with or without colons.")
 	}
 	return pin, nil
-}
-
-// loadRoots reads PEM, or the DER that browsers and Windows export.
-func loadRoots(path string) (*x509.CertPool, error) {
-	invalid := func(cause string) error {
-		return platform.Errorf(platform.Invalid, "the CA file %q %s", path, cause).At(attrCAFile).
-			Advise("Point `vsphere.ca_file` or VSPHERE_CA_FILE at the certificate of the CA that signed vCenter's.")
-	}
-	content, err := os.ReadFile(path) //nolint:gosec // the user names the file
-	if err != nil {
-		return nil, invalid("cannot be read: " + errors.Unwrap(err).Error())
-	}
-	pool := x509.NewCertPool()
-	if certificate, err := x509.ParseCertificate(content); err == nil {
-		pool.AddCert(certificate)
-		return pool, nil
-	}
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), content)
-	if err != nil || !pool.AppendCertsFromPEM(text) {
-		return nil, invalid("holds no PEM or DER certificate")
-	}
-	return pool, nil
 }

@@ -192,7 +192,7 @@ func setStaticAddresses(settings *types.CustomizationIPSettings, network platfor
 }
 
 func (d *Driver) storedSpec(ctx context.Context, name string) (types.CustomizationSpec, error) {
-	return d.storedSpecs.get(ctx, name, func() (types.CustomizationSpec, error) {
+	return d.storedSpecs.Get(ctx, name, func() (types.CustomizationSpec, error) {
 		content, err := d.session.content(ctx)
 		if err != nil {
 			return types.CustomizationSpec{}, err

@@ -14,6 +14,7 @@ import (
 	"github.com/vmware/govmomi/vim25/types"
 
 	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/platform/driverkit"
 )
 
 type moRef = types.ManagedObjectReference
@@ -27,8 +28,8 @@ type Driver struct {
 	tasks       *taskWatcher
 	strays      strayTasks
 	inventories inventoryCache
-	images      memo[string, image]
-	storedSpecs memo[string, types.CustomizationSpec]
+	images      driverkit.Memo[string, image]
+	storedSpecs driverkit.Memo[string, types.CustomizationSpec]
 	local       *localStorage
 	rest        *restSession
 	tags        *tagService
@@ -37,7 +38,7 @@ type Driver struct {
 	disks       *diskCatalog
 	// vmRefs maps instance UUIDs to where this run last saw them.
 	vmRefs       sync.Map
-	uuidSearches memo[string, []moRef]
+	uuidSearches driverkit.Memo[string, []moRef]
 	// missing holds the optional methods that this vCenter lacks or denies.
 	missing sync.Map
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/vmware/govmomi/vim25/types"
 
 	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/platform/driverkit"
 )
 
 // ownArguments are the extraConfig keys that vSphere ignores, or that Berth writes itself.
@@ -36,8 +37,8 @@ func CheckExtraConfigKey(key string) error {
 	switch {
 	case !extraConfigKey.MatchString(key):
 		return fmt.Errorf("%q holds a character other than letters, digits and . _ - : /", key)
-	case strings.HasPrefix(lower, keyPrefix):
-		return fmt.Errorf("%q starts with %q, which is kept for the provider's own marks", key, keyPrefix)
+	case strings.HasPrefix(lower, driverkit.KeyPrefix):
+		return fmt.Errorf("%q starts with %q, which is kept for the provider's own marks", key, driverkit.KeyPrefix)
 	case nicKey.MatchString(lower):
 		argument = "networks"
 	case diskKey.MatchString(lower):

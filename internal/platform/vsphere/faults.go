@@ -6,7 +6,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"net/url"
 	"reflect"
@@ -19,6 +18,7 @@ import (
 	"github.com/vmware/govmomi/vim25/types"
 
 	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/platform/driverkit"
 )
 
 // classify turns the failure of a call or task into a platform error. It never
@@ -62,7 +62,7 @@ func (s *session) classifyLocalized(f *types.LocalizedMethodFault) *platform.Err
 func sentence(messages []string) string {
 	var parts []string
 	for _, message := range messages {
-		message = strings.TrimRight(strings.Join(strings.Fields(message), " "), ".")
+		message = driverkit.Sentence(message)
 		if message != "" && !slices.Contains(parts, message) {
 			parts = append(parts, message)
 		}
@@ -157,10 +157,7 @@ func transportCause(err error) string {
 func (s *session) classifyFirstContact(ctx context.Context, err error) *platform.Error {
 	failure := s.classify(err)
 	_, brokeOff := errors.AsType[*url.Error](err)
-	operation, _ := errors.AsType[*net.OpError](err)
-	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
-	neverConnected := notTLS || errors.Is(err, http.ErrSchemeMismatch) || operation != nil && (operation.Op == "dial" || operation.Op == "proxyconnect")
-	passing := failure.Kind == platform.Throttled || failure.Kind == platform.Uncertain && brokeOff && !neverConnected
+	passing := failure.Kind == platform.Throttled || failure.Kind == platform.Uncertain && brokeOff && !driverkit.NeverConnected(err)
 	if ctx.Err() != nil || passing || failure.Kind == platform.Unauthenticated || soap.IsSoapFault(err) {
 		return failure
 	}

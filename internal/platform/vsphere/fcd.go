@@ -9,6 +9,7 @@ import (
 	"github.com/vmware/govmomi/vim25/types"
 
 	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/platform/driverkit"
 )
 
 const mib = 1 << 20
@@ -158,7 +159,7 @@ func (d *Driver) volume(ctx context.Context, disk firstClassDisk) (_ *platform.V
 	return &platform.Volume{
 		Ref:  platform.Ref{ID: disk.id, Scope: scope, Hint: disk.datastore.Value, Token: marks.Token},
 		Name: disk.name, Status: platform.StatusReady, SizeBytes: disk.capacityMiB * mib, Path: disk.path, Snapshots: disk.snapshots,
-		Labels: disk.metadata.labels(), Description: disk.metadata.get(keyDescription), Marks: marks,
+		Labels: disk.metadata.labels(), Description: disk.metadata.get(driverkit.KeyDescription), Marks: marks,
 		Native: &disk,
 	}, err
 }

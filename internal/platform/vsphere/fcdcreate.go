@@ -199,7 +199,7 @@ func (d *Driver) CreateVolume(ctx context.Context, spec platform.VolumeSpec, mar
 	if err != nil {
 		for _, datastore := range o.birthplaces() {
 			d.strays.suspect(datastore.ref, err)
-			d.disks.indexed.forget(diskIndex{datastore.ref, true})
+			d.disks.indexed.Forget(diskIndex{datastore.ref, true})
 		}
 		return platform.Ref{}, err
 	}

@@ -42,7 +42,7 @@ func (d *Driver) volumesInPlace(ctx context.Context, spec platform.VolumeSpec) (
 // that others make later.
 func (d *Driver) indexDisks(ctx context.Context, index diskIndex) error {
 	datastore := index.datastore
-	_, err := d.disks.indexed.get(ctx, index, func() (struct{}, error) {
+	_, err := d.disks.indexed.Get(ctx, index, func() (struct{}, error) {
 		if index.settled {
 			if err := d.checkStrays(ctx, datastore, makesDisk); err != nil {
 				return struct{}{}, err

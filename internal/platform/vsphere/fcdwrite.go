@@ -3,7 +3,6 @@ package vsphere
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 
@@ -11,12 +10,13 @@ import (
 	"github.com/vmware/govmomi/vim25/types"
 
 	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/platform/driverkit"
 )
 
 func volumeEntries(metadata platform.Metadata) entries {
 	wanted := labelEntries(metadata)
 	if metadata.Description != nil {
-		wanted[keyDescription] = *metadata.Description
+		wanted[driverkit.KeyDescription] = *metadata.Description
 	}
 	return wanted
 }
@@ -42,11 +42,9 @@ func checkVolumeLimits(spec platform.VolumeSpec) *platform.Error {
 
 // CompareVolume implements platform.Driver.
 func (d *Driver) CompareVolume(ctx context.Context, have *platform.Volume, want platform.VolumeSpec) ([]platform.Difference, error) {
-	var differences []platform.Difference
+	var differences driverkit.Differences
 	disk, options := fcdOf(have), volumeOptions(want)
-	if err := checkMetadata(want.Metadata); err != nil {
-		differences = append(differences, platform.Refusal(err))
-	}
+	differences.Refuse(checkMetadata(want.Metadata))
 	if options.Reprovision && (!disk.exact || disk.provisioning != string(provisioningTypes[options.Provisioning])) {
 		differences = append(differences, platform.Difference{
 			Attribute: AttrProvisioning, Needs: platform.Rebuild, Reason: fmt.Sprintf("the volume is %s, and that is settled when it is made", disk.provisioning),
@@ -63,24 +61,12 @@ func (d *Driver) CompareVolume(ctx context.Context, have *platform.Volume, want 
 		},
 	} {
 		found, err := compare()
-		if refusal := asRefusal(err); refusal != nil {
-			found = append(found, platform.Refusal(refusal))
-		} else if err != nil {
+		differences = append(differences, found...)
+		if err := differences.Absorb(err); err != nil {
 			return nil, err
 		}
-		differences = append(differences, found...)
 	}
 	return differences, nil
-}
-
-// asRefusal picks out an error that blames an argument, such as a name that
-// finds nothing. A comparison makes a difference of it: a refresh must get
-// past a network that was renamed, and the plan then refuses.
-func asRefusal(err error) *platform.Error {
-	if failure, ok := errors.AsType[*platform.Error](err); ok && failure.Kind == platform.Invalid && failure.Attribute != "" {
-		return failure
-	}
-	return nil
 }
 
 func compareVolumeName(have *platform.Volume, want string) ([]platform.Difference, error) {
@@ -166,10 +152,10 @@ func (d *Driver) keepAfterDeleteVM(ctx context.Context, disk *firstClassDisk) er
 // withName runs claim unless another disk has the wanted name in the wanted
 // place, which vSphere itself would allow.
 func (d *Driver) withName(ctx context.Context, disk *firstClassDisk, want platform.VolumeSpec, claim func() error) error {
-	if err := d.disks.naming.lock(ctx); err != nil {
+	if err := d.disks.naming.Lock(ctx); err != nil {
 		return err
 	}
-	defer d.disks.naming.unlock()
+	defer d.disks.naming.Unlock()
 	place := platform.VolumeSpec{Name: want.Name, Options: VolumeOptions{Datastore: cmp.Or(volumeOptions(want).Datastore, disk.datastore.Value)}}
 	found, err := d.volumesInPlace(ctx, place)
 	if err != nil {

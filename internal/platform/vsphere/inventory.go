@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 
 	"github.com/vmware/govmomi/vim25/types"
+
+	"github.com/berth/terraform-provider-berth/internal/platform/driverkit"
 )
 
 // The managed object types that the driver tells apart.
@@ -86,7 +88,7 @@ type inventory struct {
 type inventoryCache struct {
 	latest atomic.Pointer[inventory]
 	// loads holds the first load under "", and one more for each name that was missed.
-	loads memo[string, struct{}]
+	loads driverkit.Memo[string, struct{}]
 }
 
 func (c *inventoryCache) nameOf(ref moRef) string {
@@ -101,7 +103,7 @@ func (d *Driver) inventory(ctx context.Context) (*inventory, error) { return d.i
 // inventoryWith reads the inventory again, once for each missed name, because
 // another provider may have made the object during this run.
 func (d *Driver) inventoryWith(ctx context.Context, missed string) (*inventory, error) {
-	_, err := d.inventories.loads.get(ctx, missed, func() (struct{}, error) {
+	_, err := d.inventories.loads.Get(ctx, missed, func() (struct{}, error) {
 		inv, err := d.loadInventory(ctx)
 		if err == nil {
 			d.inventories.latest.Store(inv)

@@ -4,6 +4,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/platform/driverkit"
 )
 
 // The first two are vSphere's own limits. The others keep a machine's
@@ -28,41 +29,34 @@ func checkName(name string) *platform.Error {
 	return nil
 }
 
-func overLimit(attribute platform.Attribute, what string, size, limit int, unit string) *platform.Error {
-	if size <= limit {
-		return nil
-	}
-	return platform.Errorf(platform.Invalid, "%s %d %s, and the limit is %d", what, size, unit, limit).At(attribute).Advise("Use less.")
-}
-
 func checkMetadata(metadata platform.Metadata) *platform.Error {
 	for key, value := range metadata.Labels {
-		if err := overLimit(platform.AttrLabels, "a label key has", len(key), maxLabelKeyBytes, "bytes"); err != nil {
+		if err := driverkit.OverLimit(platform.AttrLabels, "a label key has", len(key), maxLabelKeyBytes, "bytes"); err != nil {
 			return err
 		}
-		if err := overLimit(platform.AttrLabels, "the label "+key+" has", len(value), maxLabelValueBytes, "bytes"); err != nil {
+		if err := driverkit.OverLimit(platform.AttrLabels, "the label "+key+" has", len(value), maxLabelValueBytes, "bytes"); err != nil {
 			return err
 		}
 	}
 	if metadata.Description != nil {
-		if err := overLimit(platform.AttrDescription, "the description has", len(*metadata.Description), maxDescriptionBytes, "bytes"); err != nil {
+		if err := driverkit.OverLimit(platform.AttrDescription, "the description has", len(*metadata.Description), maxDescriptionBytes, "bytes"); err != nil {
 			return err
 		}
 	}
-	return overLimit(platform.AttrLabels, "there are", len(metadata.Labels), maxLabels, "labels")
+	return driverkit.OverLimit(platform.AttrLabels, "there are", len(metadata.Labels), maxLabels, "labels")
 }
 
-// CheckServerLimits implements reconcile.LimitChecker.
+// CheckServerLimits implements platform.LimitChecker.
 func (*Driver) CheckServerLimits(spec platform.ServerSpec) *platform.Error {
 	return checkServerLimits(spec)
 }
 
 // checkServerLimits covers all that can be told without asking vCenter.
 func checkServerLimits(spec platform.ServerSpec) *platform.Error {
-	if err := overLimit(platform.AttrUserData, "the user data has", len(spec.UserData.Content), maxUserDataBytes, "bytes"); err != nil {
-		return err.Advise("Use `user_data_base64 = base64gzip(...)`, or have the guest fetch the rest.")
+	if err := driverkit.CheckUserData(spec, maxUserDataBytes); err != nil {
+		return err
 	}
-	if err := overLimit(platform.AttrNetworks, "there are", len(spec.Networks), maxNICs, "networks"); err != nil {
+	if err := driverkit.OverLimit(platform.AttrNetworks, "there are", len(spec.Networks), maxNICs, "networks"); err != nil {
 		return err
 	}
 	if err := checkName(spec.Name); err != nil {

@@ -8,23 +8,13 @@ import (
 	"strings"
 
 	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/platform/driverkit"
 )
 
-// The keys in a machine's extraConfig and a disk's metadata. They are a stored
-// format: later versions must go on reading them.
+// With those of driverkit, the keys in a machine's extraConfig and a disk's
+// metadata. They are a stored format: later versions must go on reading them.
 const (
-	keyPrefix      = "berth."
 	keyLabelPrefix = "berth.label."
-	keyPaused      = "berth.paused"
-	keyDescription = "berth.description"
-	keyFingerprint = "berth.fingerprint"
-	keyToken       = "berth.token"
-	keyUnfinished  = "berth.unfinished"
-	keyRestarting  = "berth.restarting"
-	keyImage       = "berth.image"
-	keyImageID     = "berth.image_id"
-	keyOwned       = "berth.owned"
-	keyListed      = "berth.listed"
 	// keyInborn holds the addresses of the disks that the create call made.
 	keyInborn = "berth.inborn"
 )
@@ -63,20 +53,20 @@ func (e entries) changesTo(want entries) entries {
 
 func (e entries) marks() platform.Marks {
 	return platform.Marks{
-		Fingerprint: e.get(keyFingerprint), Token: e.get(keyToken),
-		Unfinished: e.get(keyUnfinished) != "", Restarting: e.get(keyRestarting) != "",
-		Image: e.get(keyImage), ImageID: e.get(keyImageID),
-		Owned: e.list(keyOwned), Listed: e.list(keyListed),
+		Fingerprint: e.get(driverkit.KeyFingerprint), Token: e.get(driverkit.KeyToken),
+		Unfinished: e.get(driverkit.KeyUnfinished) != "", Restarting: e.get(driverkit.KeyRestarting) != "",
+		Image: e.get(driverkit.KeyImage), ImageID: e.get(driverkit.KeyImageID),
+		Owned: e.list(driverkit.KeyOwned), Listed: e.list(driverkit.KeyListed),
 	}
 }
 
 func markEntries(marks platform.Marks) entries {
 	flag := map[bool]string{true: "1"}
 	return entries{
-		keyFingerprint: marks.Fingerprint, keyToken: marks.Token,
-		keyUnfinished: flag[marks.Unfinished], keyRestarting: flag[marks.Restarting],
-		keyImage: marks.Image, keyImageID: marks.ImageID,
-		keyOwned: strings.Join(marks.Owned, ","), keyListed: strings.Join(marks.Listed, ","),
+		driverkit.KeyFingerprint: marks.Fingerprint, driverkit.KeyToken: marks.Token,
+		driverkit.KeyUnfinished: flag[marks.Unfinished], driverkit.KeyRestarting: flag[marks.Restarting],
+		driverkit.KeyImage: marks.Image, driverkit.KeyImageID: marks.ImageID,
+		driverkit.KeyOwned: strings.Join(marks.Owned, ","), driverkit.KeyListed: strings.Join(marks.Listed, ","),
 	}
 }
 

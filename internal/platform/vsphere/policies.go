@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/platform/driverkit"
 )
 
 // keyPolicy holds the id of a volume's storage policy, which each attach must
@@ -44,9 +45,9 @@ func volumeHolder(id string) policyHolder {
 type policyService struct {
 	session  *session
 	endpoint soap.RoundTripper
-	managers memo[struct{}, moRef]
+	managers driverkit.Memo[struct{}, moRef]
 	// lists holds the first list under "", and one more for each name that was missed.
-	lists    memo[string, []policy]
+	lists    driverkit.Memo[string, []policy]
 	assigned *batcher[policyHolder, string]
 }
 
@@ -57,7 +58,7 @@ func newPolicyService(s *session) *policyService {
 }
 
 func (p *policyService) manager(ctx context.Context) (moRef, error) {
-	return p.managers.get(ctx, struct{}{}, func() (moRef, error) {
+	return p.managers.Get(ctx, struct{}{}, func() (moRef, error) {
 		reply, err := pbmmethods.PbmRetrieveServiceContent(ctx, p.endpoint, &pbmtypes.PbmRetrieveServiceContent{This: pbm.ServiceInstance})
 		if err != nil {
 			return moRef{}, err
@@ -67,7 +68,7 @@ func (p *policyService) manager(ctx context.Context) (moRef, error) {
 }
 
 func (p *policyService) list(ctx context.Context, missed string) ([]policy, error) {
-	return p.lists.get(ctx, missed, func() ([]policy, error) {
+	return p.lists.Get(ctx, missed, func() ([]policy, error) {
 		manager, err := p.manager(ctx)
 		if err != nil {
 			return nil, err
@@ -252,7 +253,7 @@ func (d *Driver) correctVolumePolicy(ctx context.Context, correction platform.Vo
 // Berth made empty and without a policy has none, and the policy service is
 // left alone. For any other it is asked, if the account may.
 func (d *Driver) policyToKeep(ctx context.Context, disk *firstClassDisk, metadata entries) (string, error) {
-	if metadata.get(keyPolicy) == "" && metadata.get(keyFingerprint) != "" && metadata.get(keySource) == "" {
+	if metadata.get(keyPolicy) == "" && metadata.get(driverkit.KeyFingerprint) != "" && metadata.get(keySource) == "" {
 		return "", nil
 	}
 	var assigned string

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/platform/driverkit"
 )
 
 const (
@@ -27,7 +28,7 @@ type restSession struct {
 	// patient has no limit on the time to an answer: a deployment is one long call.
 	patient *http.Client
 
-	loggingIn mutex
+	loggingIn driverkit.Mutex
 	id        string
 	refusal   error
 }
@@ -87,10 +88,10 @@ func (r *restSession) login(ctx context.Context, expired string) (string, error)
 	if _, err := r.soap.login(ctx); err != nil {
 		return "", err
 	}
-	if err := r.loggingIn.lock(ctx); err != nil {
+	if err := r.loggingIn.Lock(ctx); err != nil {
 		return "", err
 	}
-	defer r.loggingIn.unlock()
+	defer r.loggingIn.Unlock()
 	if r.refusal != nil || r.id != "" && r.id != expired {
 		return r.id, r.refusal
 	}
@@ -111,10 +112,10 @@ func (r *restSession) login(ctx context.Context, expired string) (string, error)
 }
 
 func (r *restSession) close(ctx context.Context) error {
-	if err := r.loggingIn.lock(ctx); err != nil {
+	if err := r.loggingIn.Lock(ctx); err != nil {
 		return err
 	}
-	defer r.loggingIn.unlock()
+	defer r.loggingIn.Unlock()
 	defer r.patient.CloseIdleConnections()
 	r.refusal = errClosed
 	var err error

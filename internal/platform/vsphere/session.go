@@ -14,16 +14,10 @@ import (
 	"github.com/vmware/govmomi/vim25/types"
 
 	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/platform/driverkit"
 )
 
-const (
-	// answerTimeout ends a call on a connection that has silently died. Slow
-	// work is done in tasks, so it does not limit any operation.
-	answerTimeout = 3 * time.Minute
-	// idleConnections lets a parallel run keep its connections.
-	idleConnections = 64
-	loginGrace      = time.Second
-)
+const loginGrace = time.Second
 
 var errClosed = platform.Errorf(platform.Unauthenticated, "the connection to vCenter is closed")
 
@@ -42,7 +36,7 @@ type session struct {
 
 	current atomic.Pointer[login]
 	// loggingIn guards the fields below.
-	loggingIn mutex
+	loggingIn driverkit.Mutex
 	service   *types.ServiceContent
 	// refusal is a failure that another try cannot mend. Trying a password
 	// again could lock the account.
@@ -72,7 +66,7 @@ func newSession(config Config) (*session, error) {
 	transport := client.DefaultTransport()
 	// govmomi's own TLS dialer ignores the context.
 	transport.TLSClientConfig, transport.DialTLSContext = trust, nil
-	transport.MaxIdleConnsPerHost, transport.ResponseHeaderTimeout = idleConnections, answerTimeout
+	transport.MaxIdleConnsPerHost, transport.ResponseHeaderTimeout = driverkit.IdleConnections, driverkit.AnswerTimeout
 	client.Transport = statusChecker{transport}
 
 	s := &session{config: config, client: client}
@@ -111,10 +105,10 @@ func (s *session) login(ctx context.Context) (*login, error) {
 	if current := s.current.Load(); current != nil {
 		return current, nil
 	}
-	if err := s.loggingIn.lock(ctx); err != nil {
+	if err := s.loggingIn.Lock(ctx); err != nil {
 		return nil, err
 	}
-	defer s.loggingIn.unlock()
+	defer s.loggingIn.Unlock()
 	if current := s.current.Load(); current != nil || s.refusal != nil {
 		return current, s.refusal
 	}
@@ -187,10 +181,10 @@ const logoutTries = 3
 
 func (s *session) close(ctx context.Context) error {
 	s.shutDown()
-	if err := s.loggingIn.lock(ctx); err != nil {
+	if err := s.loggingIn.Lock(ctx); err != nil {
 		return err
 	}
-	defer s.loggingIn.unlock()
+	defer s.loggingIn.Unlock()
 	defer s.client.CloseIdleConnections()
 	s.refusal = errClosed
 	current := s.current.Swap(nil)

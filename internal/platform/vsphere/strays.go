@@ -9,6 +9,7 @@ import (
 	"github.com/vmware/govmomi/vim25/types"
 
 	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/platform/driverkit"
 )
 
 // strayTasks are create tasks that nobody here is watching: those of a killed
@@ -16,20 +17,20 @@ import (
 // make, so a look by name is only sure once they have ended. They are listed
 // once for each object, so that other people's later work delays nobody.
 type strayTasks struct {
-	on    memo[moRef, []moRef]
+	on    driverkit.Memo[moRef, []moRef]
 	ended sync.Map
 }
 
 // suspect is called when a create call on the object had no known outcome.
 func (s *strayTasks) suspect(object moRef, err error) {
 	if err != nil {
-		s.on.forget(object)
+		s.on.Forget(object)
 	}
 }
 
 // checkStrays fails with Busy while a stray task that matches runs on the object.
 func (d *Driver) checkStrays(ctx context.Context, object moRef, creates func(*types.TaskInfo) bool) error {
-	strays, err := d.strays.on.get(ctx, object, func() ([]moRef, error) {
+	strays, err := d.strays.on.Get(ctx, object, func() ([]moRef, error) {
 		tasks, err := d.session.retrieve(ctx, []types.ObjectSpec{through(object, "recentTask")}, propertiesOf("Task", "info"))
 		var running []moRef
 		for _, task := range tasks {

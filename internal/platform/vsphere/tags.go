@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/platform/driverkit"
 )
 
 const (
@@ -31,9 +32,9 @@ type tagEntry struct {
 // tagService resolves names once in a run, and only in the categories that are used.
 type tagService struct {
 	rest       *restSession
-	categories memo[struct{}, []tagEntry]
-	tags       memo[string, []tagEntry]
-	entries    memo[string, tagEntry]
+	categories driverkit.Memo[struct{}, []tagEntry]
+	tags       driverkit.Memo[string, []tagEntry]
+	entries    driverkit.Memo[string, tagEntry]
 	// missed holds the tags that have been looked for.
 	missed   sync.Map
 	attached *batcher[moRef, []string]
@@ -57,7 +58,7 @@ func (t *tagService) describe(ctx context.Context, list restCall, body map[strin
 	group.SetLimit(searchWidth)
 	for i, id := range ids {
 		group.Go(func() (err error) {
-			described[i], err = t.entries.get(ctx, id, func() (tagEntry, error) {
+			described[i], err = t.entries.Get(ctx, id, func() (tagEntry, error) {
 				return callREST[tagEntry](ctx, t.rest, restCall{method: http.MethodGet, path: path + byID, id: id, needs: tagPrivilege}, noBody{})
 			})
 			return err
@@ -69,7 +70,7 @@ func (t *tagService) describe(ctx context.Context, list restCall, body map[strin
 
 // category returns a category with its tags; the zero entry if there is none.
 func (t *tagService) category(ctx context.Context, name string) (tagEntry, []tagEntry, error) {
-	categories, err := t.categories.get(ctx, struct{}{}, func() ([]tagEntry, error) {
+	categories, err := t.categories.Get(ctx, struct{}{}, func() ([]tagEntry, error) {
 		return t.describe(ctx, restCall{method: http.MethodGet, path: categoryPath}, nil, categoryPath)
 	})
 	at := slices.IndexFunc(categories, func(e tagEntry) bool { return e.Name == name || e.ID == name })
@@ -77,7 +78,7 @@ func (t *tagService) category(ctx context.Context, name string) (tagEntry, []tag
 		return tagEntry{}, nil, err
 	}
 	category := categories[at]
-	tags, err := t.tags.get(ctx, category.ID, func() ([]tagEntry, error) {
+	tags, err := t.tags.Get(ctx, category.ID, func() ([]tagEntry, error) {
 		list := restCall{method: http.MethodPost, path: tagPath + byID, id: category.ID, action: "list-tags-for-category"}
 		return t.describe(ctx, list, map[string]string{"category_id": category.ID}, tagPath)
 	})
@@ -109,8 +110,8 @@ func (t *tagService) resolve(ctx context.Context, tag Tag) (found *knownTag, riv
 		if _, missedBefore := t.missed.LoadOrStore(tag, true); found != nil || afresh || missedBefore {
 			break
 		}
-		t.categories.forget(struct{}{})
-		t.tags.forget(category.ID)
+		t.categories.Forget(struct{}{})
+		t.tags.Forget(category.ID)
 	}
 	return found, rivals, nil
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/vmware/govmomi/vim25/types"
 
 	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/platform/driverkit"
 )
 
 const (
@@ -26,7 +27,7 @@ const (
 type taskWatcher struct {
 	session *session
 	polls   *batcher[moRef, *types.TaskInfo]
-	feeds   memo[struct{}, *taskFeed]
+	feeds   driverkit.Memo[struct{}, *taskFeed]
 
 	mu      sync.Mutex
 	waiters map[moRef]chan types.TaskInfo
@@ -151,7 +152,7 @@ func (w *taskWatcher) poll(ctx context.Context, refs []moRef) (map[moRef]outcome
 // subscribe adds a task to the feed. It returns a channel that is closed if
 // the feed breaks, or nil if there is no feed.
 func (w *taskWatcher) subscribe(ctx context.Context, ref moRef) <-chan struct{} {
-	feed, err := w.feeds.get(ctx, struct{}{}, func() (*taskFeed, error) { return w.openFeed(ctx) })
+	feed, err := w.feeds.Get(ctx, struct{}{}, func() (*taskFeed, error) { return w.openFeed(ctx) })
 	if err != nil {
 		return nil
 	}
@@ -204,7 +205,7 @@ func (w *taskWatcher) openFeed(ctx context.Context) (*taskFeed, error) {
 // abandon leaves a feed for the logout to remove.
 func (w *taskWatcher) abandon(feed *taskFeed) {
 	feed.breakOnce.Do(func() {
-		w.feeds.forget(struct{}{})
+		w.feeds.Forget(struct{}{})
 		close(feed.broken)
 	})
 }

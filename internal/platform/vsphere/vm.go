@@ -11,6 +11,7 @@ import (
 	"github.com/vmware/govmomi/vim25/types"
 
 	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/platform/driverkit"
 )
 
 const (
@@ -173,7 +174,7 @@ func (d *Driver) server(ctx context.Context, vm *virtualMachine) (*platform.Serv
 }
 
 func (vm *virtualMachine) marks() platform.Marks {
-	if note := birthNote(vm.Config.Annotation); note != nil && vm.extra.get(keyFingerprint) == "" {
+	if note := birthNote(vm.Config.Annotation); note != nil && vm.extra.get(driverkit.KeyFingerprint) == "" {
 		return note.marks()
 	}
 	return vm.extra.marks()
@@ -187,8 +188,8 @@ var powerStates = map[types.VirtualMachinePowerState]platform.PowerState{
 
 func (vm *virtualMachine) status() (platform.Status, string) {
 	switch {
-	case vm.extra.get(keyPaused) != "":
-		return platform.StatusPaused, "it has the extraConfig key " + keyPaused
+	case vm.extra.get(driverkit.KeyPaused) != "":
+		return platform.StatusPaused, "it has the extraConfig key " + driverkit.KeyPaused
 	case vm.Runtime.Question != nil:
 		return platform.StatusBusy, "vCenter has a question: " + sentence([]string{vm.Runtime.Question.Text})
 	case vm.task != "":

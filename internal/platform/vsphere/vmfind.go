@@ -43,8 +43,8 @@ func (d *Driver) Server(ctx context.Context, ref platform.Ref) (*platform.Server
 		}
 	}
 	// The attachments of one server all ask at once, and share the answer.
-	refs, err := d.uuidSearches.get(ctx, ref.ID, func() ([]moRef, error) { return d.searchUUID(ctx, ref.ID, true) })
-	d.uuidSearches.forget(ref.ID)
+	refs, err := d.uuidSearches.Get(ctx, ref.ID, func() ([]moRef, error) { return d.searchUUID(ctx, ref.ID, true) })
+	d.uuidSearches.Forget(ref.ID)
 	if err != nil {
 		return nil, err
 	}

@@ -161,7 +161,7 @@ func (w *Workspace) updateServer(config Config) step {
 
 func (w *Workspace) deleteServer() step {
 	return step{"delete server", func(ctx context.Context, e *reconcile.Engine) (func(), error) {
-		return ifDone(e.DeleteServer(ctx, w.State.server.ref), func() { w.State.server, w.State.listed = entry{}, nil })
+		return ifDone(e.DeleteServer(ctx, w.State.server.ref, nil), func() { w.State.server, w.State.listed = entry{}, nil })
 	}}
 }
 

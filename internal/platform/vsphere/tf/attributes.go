@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/hashicorp/terraform-plugin-framework-validators/setvalidator"
-	"github.com/hashicorp/terraform-plugin-framework-validators/stringvalidator"
 	"github.com/hashicorp/terraform-plugin-framework/attr"
 	"github.com/hashicorp/terraform-plugin-framework/resource/schema"
 	"github.com/hashicorp/terraform-plugin-framework/schema/validator"
@@ -15,39 +14,12 @@ import (
 	"github.com/berth/terraform-provider-berth/internal/tfkit"
 )
 
-func name(description string) schema.StringAttribute {
-	return schema.StringAttribute{Optional: true, Validators: tfkit.NotBlank(), MarkdownDescription: description}
-}
-
-func flag(description string) schema.BoolAttribute {
-	return schema.BoolAttribute{Optional: true, MarkdownDescription: description}
-}
-
-func number(least, most int64, description string) schema.Int64Attribute {
-	return schema.Int64Attribute{Optional: true, Validators: tfkit.Between(least, most), MarkdownDescription: description}
-}
-
-func choice[S ~string](description string, values ...S) schema.StringAttribute {
-	texts := make([]string, len(values))
-	for i, value := range values {
-		texts[i] = string(value)
-	}
-	return schema.StringAttribute{Optional: true, Validators: []validator.String{stringvalidator.OneOf(texts...)}, MarkdownDescription: description}
-}
-
 // optional is nil for a null or unknown value.
 func optional[T any](value attr.Value, read func() T) *T {
 	if !tfkit.IsSet(value) {
 		return nil
 	}
 	return new(read())
-}
-
-// drift replaces a declared value that differs.
-func drift[V attr.Value](differences []platform.Difference, attribute platform.Attribute, declared *V, observed V) {
-	if !(*declared).IsNull() && platform.Differs(differences, attribute) {
-		*declared = observed
-	}
 }
 
 // observedPolicy is the name of the policy that was found in place of the declared one.

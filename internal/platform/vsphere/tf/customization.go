@@ -63,7 +63,7 @@ func hostName(limit int, description string) schema.Attribute {
 func sibling(name string) path.Expression { return path.MatchRelative().AtParent().AtName(name) }
 
 func nameWith(description string, validators ...validator.String) schema.Attribute {
-	attribute := name(description)
+	attribute := tfkit.Name(description)
 	attribute.Validators = append(attribute.Validators, validators...)
 	return attribute
 }
@@ -84,23 +84,23 @@ func customizationAttribute() schema.Attribute {
 				stringvalidator.ExactlyOneOf(sibling("linux"), sibling("windows"))),
 			"linux": schema.SingleNestedAttribute{Optional: true, MarkdownDescription: "For a Linux guest; `{}` will do.", Attributes: map[string]schema.Attribute{
 				"host_name": hostName(maxHostLabel, "Default: the server's name up to its first dot, made valid."),
-				"domain":    name("Default: the rest of the server's name, or `localdomain`."),
-				"time_zone": name("Such as `Europe/Berlin`. Default: the image's."),
-				"script":    name("A script to run before and after, if the image's VMware Tools allow that."),
+				"domain":    tfkit.Name("Default: the rest of the server's name, or `localdomain`."),
+				"time_zone": tfkit.Name("Such as `Europe/Berlin`. Default: the image's."),
+				"script":    tfkit.Name("A script to run before and after, if the image's VMware Tools allow that."),
 			}},
 			"windows": schema.SingleNestedAttribute{Optional: true, MarkdownDescription: "For a Windows guest.", Attributes: map[string]schema.Attribute{
 				"computer_name": hostName(vsphere.MaxComputerName, "Default: the server's name, made valid and cut to 15 characters."),
-				"full_name":     name("The registered owner. Default `Administrator`."),
-				"organization":  name("The registered organization. Default `Organization`."),
+				"full_name":     tfkit.Name("The registered owner. Default `Administrator`."),
+				"organization":  tfkit.Name("The registered organization. Default `Organization`."),
 				"workgroup":     nameWith("Default `WORKGROUP`, unless there is a `domain`.", stringvalidator.ConflictsWith(sibling("domain"))),
 				"domain":        nameWith("The domain to join.", stringvalidator.AlsoRequires(sibling("domain_user"), sibling("domain_password_wo"))),
 				"domain_ou": nameWith("The unit to join, such as `OU=Servers,DC=example,DC=com`. It needs vSphere 8.0 Update 2.",
 					stringvalidator.AlsoRequires(sibling("domain"))),
-				"domain_user":        name("The account that joins the domain. A change is only recorded."),
+				"domain_user":        tfkit.Name("The account that joins the domain. A change is only recorded."),
 				"domain_password_wo": secret("The password of `domain_user`."),
 				"admin_password_wo":  secret("The local administrator's password."),
 				"product_key_wo":     secret("The product key."),
-				"time_zone":          number(0, maxTimeZone, "Microsoft's time zone index. Default `85`, which is GMT."),
+				"time_zone":          tfkit.Number(0, maxTimeZone, "Microsoft's time zone index. Default `85`, which is GMT."),
 				"run_once": schema.ListAttribute{
 					Optional: true, ElementType: types.StringType, Validators: []validator.List{listvalidator.NoNullValues()},
 					MarkdownDescription: "Commands for the first login. Windows then logs the administrator in once by itself, with `admin_password_wo`.",

@@ -32,22 +32,19 @@ type providerModel struct {
 }
 
 func providerAttribute() schema.SingleNestedAttribute {
-	text := func(description string) schema.StringAttribute {
-		return schema.StringAttribute{Optional: true, MarkdownDescription: description}
-	}
 	return schema.SingleNestedAttribute{
 		Optional:            true,
 		MarkdownDescription: "A vCenter, 7.0 Update 3 or later. `vsphere = {}` takes everything from the environment.",
 		Attributes: map[string]schema.Attribute{
-			"server":   text("Host name, address or URL, with an optional port. Default: `VSPHERE_SERVER`."),
-			"user":     text("`user@domain` or `DOMAIN\\user`. Default: `VSPHERE_USER`."),
-			"password": schema.StringAttribute{Optional: true, Sensitive: true, MarkdownDescription: "Default: `VSPHERE_PASSWORD`."},
+			"server":   tfkit.Setting("VSPHERE_SERVER", "Host name, address or URL, with an optional port."),
+			"user":     tfkit.Setting("VSPHERE_USER", "`user@domain` or `DOMAIN\\user`."),
+			"password": tfkit.Secret("VSPHERE_PASSWORD", "The user's password."),
 			"allow_unverified_ssl": schema.BoolAttribute{
 				Optional: true, MarkdownDescription: "Accepts any certificate, unless there is a `thumbprint`. Default: `VSPHERE_ALLOW_UNVERIFIED_SSL`, else `false`.",
 			},
-			"ca_file":    text("A PEM or DER file with the CA certificates to trust in place of the system's. Default: `VSPHERE_CA_FILE`."),
-			"thumbprint": text("The SHA-256 or SHA-1 digest of vCenter's certificate. No other certificate is then accepted. Default: `VSPHERE_THUMBPRINT`."),
-			"datacenter": text("Name or path of the datacenter in which names are looked up. Needed if there are several. Default: `VSPHERE_DATACENTER`."),
+			"ca_file":    tfkit.Setting("VSPHERE_CA_FILE", "A PEM or DER file with the CA certificates to trust in place of the system's."),
+			"thumbprint": tfkit.Setting("VSPHERE_THUMBPRINT", "The SHA-256 or SHA-1 digest of vCenter's certificate. No other certificate is then accepted."),
+			"datacenter": tfkit.Setting("VSPHERE_DATACENTER", "Name or path of the datacenter in which names are looked up. Needed if there are several."),
 		},
 	}
 }

@@ -121,20 +121,20 @@ func refreshServer(prior types.Object, server *platform.Server, differences []pl
 		vsphere.AttrHost: {&m.Host, have.Host}, vsphere.AttrFolder: {&m.Folder, have.Folder}, vsphere.AttrDatastore: {&m.Datastore, have.Datastore},
 		vsphere.AttrFirmware: {&m.Firmware, string(have.Firmware)}, vsphere.AttrDataController: {&m.DataController, string(have.DataController)},
 	} {
-		drift(differences, attribute, field.declared, tfkit.Text(field.observed))
+		tfkit.Drift(differences, attribute, field.declared, tfkit.Text(field.observed))
 	}
-	drift(differences, vsphere.AttrStoragePolicy, &m.StoragePolicy, observedPolicy(differences))
-	drift(differences, vsphere.AttrCPUHotAdd, &m.CPUHotAdd, types.BoolPointerValue(have.CPUHotAdd))
-	drift(differences, vsphere.AttrMemoryHotAdd, &m.MemoryHotAdd, types.BoolPointerValue(have.MemoryHotAdd))
-	drift(differences, vsphere.AttrSecureBoot, &m.SecureBoot, types.BoolPointerValue(have.SecureBoot))
-	drift(differences, vsphere.AttrTPM, &m.TPM, types.BoolPointerValue(have.TPM))
-	drift(differences, vsphere.AttrCoresPerSocket, &m.CoresPerSocket, tfkit.Count(have.CoresPerSocket))
-	drift(differences, vsphere.AttrHardwareVersion, &m.HardwareVersion, tfkit.Count(have.Version))
-	drift(differences, vsphere.AttrCPUReservation, &m.CPUReservation, types.Int64PointerValue(have.CPUReservationMHz))
-	drift(differences, vsphere.AttrCPULimit, &m.CPULimit, types.Int64PointerValue(have.CPULimitMHz))
-	drift(differences, vsphere.AttrMemoryReservation, &m.MemoryReservation, types.Int64PointerValue(have.MemoryReservationMiB))
-	drift(differences, vsphere.AttrMemoryLimit, &m.MemoryLimit, types.Int64PointerValue(have.MemoryLimitMiB))
-	drift(differences, vsphere.AttrLocalDisks, &m.LocalDisks, localDisksValue(m.LocalDisks, have.LocalDisksGiB))
+	tfkit.Drift(differences, vsphere.AttrStoragePolicy, &m.StoragePolicy, observedPolicy(differences))
+	tfkit.Drift(differences, vsphere.AttrCPUHotAdd, &m.CPUHotAdd, types.BoolPointerValue(have.CPUHotAdd))
+	tfkit.Drift(differences, vsphere.AttrMemoryHotAdd, &m.MemoryHotAdd, types.BoolPointerValue(have.MemoryHotAdd))
+	tfkit.Drift(differences, vsphere.AttrSecureBoot, &m.SecureBoot, types.BoolPointerValue(have.SecureBoot))
+	tfkit.Drift(differences, vsphere.AttrTPM, &m.TPM, types.BoolPointerValue(have.TPM))
+	tfkit.Drift(differences, vsphere.AttrCoresPerSocket, &m.CoresPerSocket, tfkit.Count(have.CoresPerSocket))
+	tfkit.Drift(differences, vsphere.AttrHardwareVersion, &m.HardwareVersion, tfkit.Count(have.Version))
+	tfkit.Drift(differences, vsphere.AttrCPUReservation, &m.CPUReservation, types.Int64PointerValue(have.CPUReservationMHz))
+	tfkit.Drift(differences, vsphere.AttrCPULimit, &m.CPULimit, types.Int64PointerValue(have.CPULimitMHz))
+	tfkit.Drift(differences, vsphere.AttrMemoryReservation, &m.MemoryReservation, types.Int64PointerValue(have.MemoryReservationMiB))
+	tfkit.Drift(differences, vsphere.AttrMemoryLimit, &m.MemoryLimit, types.Int64PointerValue(have.MemoryLimitMiB))
+	tfkit.Drift(differences, vsphere.AttrLocalDisks, &m.LocalDisks, localDisksValue(m.LocalDisks, have.LocalDisksGiB))
 	m.ExtraConfig, m.VAppProperties = tfkit.RefreshMap(m.ExtraConfig, have.ExtraConfig), tfkit.RefreshMap(m.VAppProperties, have.VAppProperties)
 	m.Tags = attachedTags(m.Tags, differences)
 	return tfkit.Encode(m)
@@ -171,7 +171,7 @@ func networkPart() *tfkit.Part[platform.NetworkOptions, platform.Network] {
 		Attribute: schema.SingleNestedAttribute{
 			Optional: true, MarkdownDescription: "Settings on vSphere.",
 			Attributes: map[string]schema.Attribute{
-				"adapter_type": choice("`vmxnet3`, `e1000e` or `e1000`. Default: the image's, or `vmxnet3` for a new interface. A change needs a "+
+				"adapter_type": tfkit.Choice("`vmxnet3`, `e1000e` or `e1000`. Default: the image's, or `vmxnet3` for a new interface. A change needs a "+
 					"restart, and gives a new MAC address unless that is fixed.", vsphere.VMXNet3, vsphere.E1000E, vsphere.E1000),
 			},
 		},

@@ -22,11 +22,11 @@ func volumePart() *tfkit.Part[platform.VolumeOptions, *platform.Volume] {
 		Attribute: schema.SingleNestedAttribute{
 			Optional: true, MarkdownDescription: "Settings on vSphere. What is left out is never a difference.",
 			Attributes: map[string]schema.Attribute{
-				"datastore": name("A datastore or datastore cluster, by name, path or id. Default: that of the `source`, or the only one. " +
+				"datastore": tfkit.Name("A datastore or datastore cluster, by name, path or id. Default: that of the `source`, or the only one. " +
 					"A change moves the volume, attached or not."),
-				"provisioning": choice("`thin`, `thick` or `eager_zeroed`, for an empty volume or a copy of one. Default: as the policy says, else `thin`. "+
+				"provisioning": tfkit.Choice("`thin`, `thick` or `eager_zeroed`, for an empty volume or a copy of one. Default: as the policy says, else `thin`. "+
 					"A datastore may overrule it, which is no difference. It cannot be changed later.", vsphere.Thin, vsphere.Thick, vsphere.EagerZeroed),
-				"storage_policy": name("The name or id of a storage policy. Default: the datastore's. Changed in place."),
+				"storage_policy": tfkit.Name("The name or id of a storage policy. Default: the datastore's. Changed in place."),
 				"tags":           tagsAttribute(),
 			},
 		},
@@ -48,8 +48,8 @@ func refreshVolume(prior types.Object, volume *platform.Volume, differences []pl
 		return prior
 	}
 	m := tfkit.Decode[volumeModel](prior)
-	drift(differences, vsphere.AttrDatastore, &m.Datastore, tfkit.Text(vsphere.ObservedVolume(volume).Datastore))
-	drift(differences, vsphere.AttrStoragePolicy, &m.StoragePolicy, observedPolicy(differences))
+	tfkit.Drift(differences, vsphere.AttrDatastore, &m.Datastore, tfkit.Text(vsphere.ObservedVolume(volume).Datastore))
+	tfkit.Drift(differences, vsphere.AttrStoragePolicy, &m.StoragePolicy, observedPolicy(differences))
 	m.Tags = attachedTags(m.Tags, differences)
 	return tfkit.Encode(m)
 }

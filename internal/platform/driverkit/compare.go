@@ -1,0 +1,60 @@
+package driverkit
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+)
+
+// Differences collects the result of a comparison.
+type Differences []platform.Difference
+
+// Add notes a difference if there is one.
+func (d *Differences) Add(differs bool, difference platform.Difference) {
+	if differs {
+		*d = append(*d, difference)
+	}
+}
+
+// Fixed notes a difference that only a new object can remove.
+func (d *Differences) Fixed(differs bool, attribute platform.Attribute, reason string) {
+	d.Add(differs, platform.Difference{Attribute: attribute, Needs: platform.Rebuild, Reason: reason})
+}
+
+// Refuse notes a failed check.
+func (d *Differences) Refuse(failure *platform.Error) {
+	if failure != nil {
+		*d = append(*d, platform.Refusal(failure))
+	}
+}
+
+// Absorb notes an error that AsRefusal picks out, and returns any other.
+func (d *Differences) Absorb(err error) error {
+	if refusal := AsRefusal(err); refusal != nil {
+		d.Refuse(refusal)
+		return nil
+	}
+	return err
+}
+
+// AsRefusal picks out an error that blames an argument, such as a name that
+// finds nothing. A comparison makes a difference of it: a refresh must get
+// past a network that was renamed, and the plan then refuses.
+func AsRefusal(err error) *platform.Error {
+	if platform.Is(err, platform.Invalid) && platform.AsError(err).Attribute != "" {
+		return platform.AsError(err)
+	}
+	return nil
+}
+
+// IPv4First orders a server's addresses, in a stable sort.
+func IPv4First(a, b netip.Addr) int { return cmp.Compare(a.BitLen(), b.BitLen()) }
+
+// SameStatic reports whether an interface has the static addresses that are
+// wanted. On a server that Berth did not make, wanting none leaves them open.
+func SameStatic(server *platform.Server, have, want platform.Network) bool {
+	return len(want.Addresses) == 0 && server.Marks.Fingerprint == "" ||
+		slices.EqualFunc(have.Addresses, want.Addresses, func(a, b netip.Prefix) bool { return a.Addr() == b.Addr() })
+}

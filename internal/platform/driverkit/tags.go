@@ -1,0 +1,218 @@
+package driverkit
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"fmt"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+)
+
+// The keys under which every platform keeps Berth's marks. They are a stored
+// format: later versions must go on reading them.
+const (
+	KeyPrefix      = "berth."
+	KeyPaused      = "berth.paused"
+	KeyDescription = "berth.description"
+	KeyFingerprint = "berth.fingerprint"
+	KeyToken       = "berth.token"
+	KeyUnfinished  = "berth.unfinished"
+	KeyRestarting  = "berth.restarting"
+	KeyImage       = "berth.image"
+	KeyImageID     = "berth.image_id"
+	KeyOwned       = "berth.owned"
+	KeyListed      = "berth.listed"
+	// KeyServer names the server that a network interface was made for.
+	KeyServer = "berth.server"
+)
+
+// Tags are a cloud's tags, labels or metadata: few keys, with short values.
+// Keys ignore letter case. No method changes its receiver.
+type Tags map[string]string
+
+// Get is empty for a missing key.
+func (t Tags) Get(key string) string {
+	value, _ := platform.Label(t, key)
+	return value
+}
+
+// Paused reports whether a person has asked for the object to be left alone.
+func (t Tags) Paused() bool {
+	_, paused := platform.Label(t, KeyPaused)
+	return paused
+}
+
+func (t Tags) clone() Tags {
+	copied := Tags{}
+	maps.Copy(copied, t)
+	return copied
+}
+
+func (t Tags) drop(key string) {
+	maps.DeleteFunc(t, func(other, _ string) bool { return strings.EqualFold(other, key) })
+}
+
+// Labels are the tags that are not Berth's own.
+func (t Tags) Labels() map[string]string {
+	labels := t.clone()
+	maps.DeleteFunc(labels, func(key, _ string) bool { return strings.HasPrefix(strings.ToLower(key), KeyPrefix) })
+	return labels
+}
+
+// WithLabels sets and drops labels, and keeps everybody else's.
+func (t Tags) WithLabels(metadata platform.Metadata) Tags {
+	t = t.clone()
+	for _, key := range metadata.DropLabels {
+		t.drop(key)
+	}
+	for key, value := range metadata.Labels {
+		t.drop(key)
+		t[key] = value
+	}
+	return t
+}
+
+// WithMetadata also sets the description, if it is managed.
+func (t Tags) WithMetadata(metadata platform.Metadata) Tags {
+	if metadata.Description != nil {
+		t = t.WithText(KeyDescription, *metadata.Description)
+	}
+	return t.WithLabels(metadata)
+}
+
+// WithMarks sets identity and records.
+func (t Tags) WithMarks(marks platform.Marks) Tags { return t.WithIdentity(marks).WithRecords(marks) }
+
+// PieceBytes is how much text one tag takes. It leaves room, within 255 bytes,
+// to escape a space at either end, which a platform may trim.
+const PieceBytes = 250
+
+func pieceKey(key string, index int) string {
+	if index == 0 {
+		return key
+	}
+	return fmt.Sprintf("%s.%d", key, index+1)
+}
+
+// Text reads what WithText wrote.
+func (t Tags) Text(key string) string {
+	var stored strings.Builder
+	for i := 0; t.Get(pieceKey(key, i)) != ""; i++ {
+		stored.WriteString(t.Get(pieceKey(key, i)))
+	}
+	if text, err := url.PathUnescape(stored.String()); err == nil {
+		return text
+	}
+	return stored.String()
+}
+
+// WithText stores any text under KEY, KEY.2 and so on. Empty text takes no tag.
+func (t Tags) WithText(key, text string) Tags {
+	t = t.clone()
+	for i := 0; i == 0 || t.Get(pieceKey(key, i)) != ""; i++ {
+		t.drop(pieceKey(key, i))
+	}
+	rest := escape(text)
+	for i := 0; rest != ""; i++ {
+		end := min(len(rest), PieceBytes)
+		for end < len(rest) && !utf8.RuneStart(rest[end]) {
+			end--
+		}
+		piece := rest[:end]
+		if inner, spaced := strings.CutPrefix(piece, " "); spaced {
+			piece = "%20" + inner
+		}
+		if inner, spaced := strings.CutSuffix(piece, " "); spaced {
+			piece = inner + "%20"
+		}
+		t[pieceKey(key, i)], rest = piece, rest[end:]
+	}
+	return t
+}
+
+func escape(text string) string {
+	var escaped strings.Builder
+	for _, r := range text {
+		if r == '%' || r != ' ' && !unicode.IsPrint(r) {
+			escaped.WriteString(url.PathEscape(string(r)))
+		} else {
+			escaped.WriteRune(r)
+		}
+	}
+	return escaped.String()
+}
+
+// WithIdentity sets the marks that say whose the object is, and how far it got.
+// Their values are short, and letters and digits only.
+func (t Tags) WithIdentity(marks platform.Marks) Tags {
+	flag := map[bool]string{true: "1"}
+	return t.WithText(KeyFingerprint, marks.Fingerprint).WithText(KeyToken, marks.Token).
+		WithText(KeyUnfinished, flag[marks.Unfinished]).WithText(KeyRestarting, flag[marks.Restarting])
+}
+
+// WithRecords sets the other marks, which only servers have.
+func (t Tags) WithRecords(marks platform.Marks) Tags {
+	listed := make([]string, len(marks.Listed))
+	for i, id := range marks.Listed {
+		var absent bool
+		if listed[i], absent = strings.CutPrefix(id, absentVolume); !absent {
+			listed[i] = Digest(id)
+		}
+	}
+	return t.WithText(KeyImage, marks.Image).WithText(KeyImageID, marks.ImageID).
+		WithText(KeyOwned, strings.Join(marks.Owned, ",")).WithText(KeyListed, strings.Join(listed, ","))
+}
+
+// absentVolume starts what stands in Marks.Listed for a volume that is not
+// attached. Tags have no room for ids, only for their digests.
+const absentVolume = "detached volume "
+
+// WithoutAbsent is for a write that attaches, which could otherwise make a
+// volume listed again by bringing it back.
+func WithoutAbsent(marks platform.Marks) platform.Marks {
+	marks.Listed = slices.DeleteFunc(slices.Clone(marks.Listed), func(id string) bool { return strings.HasPrefix(id, absentVolume) })
+	return marks
+}
+
+// Marks reads identity and records. Listed volumes are known by the server's disks.
+func (t Tags) Marks(disks []platform.Disk) platform.Marks {
+	list := func(key string) []string {
+		return strings.FieldsFunc(t.Text(key), func(r rune) bool { return r == ',' })
+	}
+	marks := platform.Marks{
+		Fingerprint: t.Get(KeyFingerprint), Token: t.Get(KeyToken), Unfinished: t.Get(KeyUnfinished) != "", Restarting: t.Get(KeyRestarting) != "",
+		Image: t.Text(KeyImage), ImageID: t.Text(KeyImageID), Owned: list(KeyOwned),
+	}
+	ids := map[string]string{}
+	for i := range disks {
+		ids[Digest(disks[i].VolumeID)] = disks[i].VolumeID
+	}
+	for _, digest := range list(KeyListed) {
+		if ids[digest] == "" {
+			ids[digest] = absentVolume + digest
+		}
+		marks.Listed = append(marks.Listed, ids[digest])
+	}
+	return marks
+}
+
+// Digest is eight characters that stand for an id, in whatever letter case.
+func Digest(id string) string {
+	sum := sha256.Sum256([]byte(strings.ToLower(id)))
+	return base64.RawURLEncoding.EncodeToString(sum[:6])
+}
+
+// Describe sets what the tags say on a server whose disks and status are known.
+func (t Tags) Describe(server *platform.Server) {
+	server.Marks, server.Description = t.Marks(server.Disks), t.Text(KeyDescription)
+	server.Ref.Token = server.Marks.Token
+	if t.Paused() && server.Status != platform.StatusDeleting {
+		server.Status, server.Reason = platform.StatusPaused, "it carries the label "+KeyPaused
+	}
+}
