@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"net"
 	"os"
 	"strings"
 	"sync"
@@ -18,6 +19,7 @@ import (
 
 	"github.com/berth/terraform-provider-berth/internal/attachment"
 	"github.com/berth/terraform-provider-berth/internal/platform"
+	azuretf "github.com/berth/terraform-provider-berth/internal/platform/azure/tf"
 	vspheretf "github.com/berth/terraform-provider-berth/internal/platform/vsphere/tf"
 	"github.com/berth/terraform-provider-berth/internal/reconcile"
 	"github.com/berth/terraform-provider-berth/internal/server"
@@ -31,6 +33,8 @@ type Settings struct {
 	// Getenv is os.Getenv if nil.
 	Getenv func(string) string
 	Pace   reconcile.Pace
+	// Dial, if set, opens the connections to a cloud.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 }
 
 // Provider implements provider.Provider.
@@ -47,7 +51,7 @@ func New(settings Settings) *Provider {
 	if settings.Getenv == nil {
 		settings.Getenv = os.Getenv
 	}
-	return &Provider{settings: settings, platforms: []tfkit.Platform{vspheretf.Platform()}}
+	return &Provider{settings: settings, platforms: []tfkit.Platform{vspheretf.Platform(), azuretf.Platform()}}
 }
 
 // Close logs out of every platform that was logged in to.
@@ -117,7 +121,7 @@ func (p *Provider) newClient(config model) (*tfkit.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	env := tfkit.Environment{Getenv: p.settings.Getenv, UserAgent: "terraform-provider-berth/" + p.settings.Version, Logger: slog.New(terraformLog{})}
+	env := tfkit.Environment{Getenv: p.settings.Getenv, UserAgent: "terraform-provider-berth/" + p.settings.Version, Logger: slog.New(terraformLog{}), Dial: p.settings.Dial}
 	paused, pausedErr := env.Flag(config.Paused, "BERTH_PAUSED")
 	// No argument, on purpose: it must not stay switched on in a configuration.
 	adopt, adoptErr := env.Flag(types.BoolNull(), "BERTH_ADOPT_ORPHANS")

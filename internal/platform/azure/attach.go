@@ -1,0 +1,145 @@
+package azure
+
+import (
+	"cmp"
+	"context"
+	"maps"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/platform/driverkit"
+)
+
+// CheckAttach implements platform.AttachChecker.
+func (d *Driver) CheckAttach(attach platform.Attach, server platform.Native) *platform.Error {
+	options := diskOptions(attach.Options)
+	if options.WriteAccelerator && options.Caching == ReadWrite {
+		return invalid(AttrCaching, "the write accelerator does not work with ReadWrite caching").Advise("Choose None or ReadOnly.")
+	}
+	m, _ := server.(*machine)
+	if m != nil && options.WriteAccelerator && m.size.known && m.size.maxAccelerated == 0 {
+		return invalid(AttrWriteAccelerator, "the machine type %s has no write accelerator", m.size.Name).Advise("Use an M-series type, or remove `write_accelerator`.")
+	}
+	if err := cmp.Or(d.notOnStackHub(options.WriteAccelerator, AttrWriteAccelerator), d.notOnStackHub(options.ForceDetach, AttrForceDetach)); err != nil || attach.Volume == nil {
+		return err
+	}
+	disk := diskOf(attach.Volume)
+	if m == nil {
+		return disk.checkOptions(options)
+	}
+	return cmp.Or(disk.checkOptions(options), disk.checkReach(m, options))
+}
+
+func (disk *disk) checkOptions(options DiskOptions) *platform.Error {
+	noCache := func(why string) *platform.Error {
+		return invalid(AttrCaching, "the volume %q cannot have %s caching, because it is %s", disk.id.name, options.Caching, why).Advise("Set `caching = \"None\"`.")
+	}
+	switch cached := options.caching() != NoCaching; {
+	case cached && disk.sizeBytes >= largeDiskGiB*platform.GiB:
+		return noCache("4096 GiB or larger")
+	case cached && disk.SKU.tunable():
+		return noCache(string(disk.SKU))
+	case cached && disk.shared():
+		return noCache("shared")
+	case options.WriteAccelerator && (disk.shared() || disk.SKU != Premium && disk.SKU != PremiumZRS):
+		return invalid(AttrWriteAccelerator, "the write accelerator is for unshared Premium SSDs, which the volume %q is not", disk.id.name).Advise("Remove `write_accelerator`.")
+	default:
+		return nil
+	}
+}
+
+func (disk *disk) checkReach(m *machine, options DiskOptions) *platform.Error {
+	accelerated := 0
+	for _, entry := range m.dataDisks() {
+		if value(entry.WriteAcceleratorEnabled) && !disk.id.is(diskID(entry)) {
+			accelerated++
+		}
+	}
+	switch name := disk.id.name; {
+	case disk.location != m.location:
+		return invalid("", "the volume %q is in %s, and the server in %s", name, disk.location, m.location).Advise("Use a volume in the server's location.")
+	case disk.Zone != "" && disk.Zone != m.zone && (m.zone != "" || !m.zoneIsOpen):
+		return invalid("", "the volume %q is in the zone %s, and the server is not", name, disk.Zone).Advise("Give both the same `azure.zone`, or use a ZRS volume.")
+	case m.size.known && !m.size.takesPremium && disk.SKU.premium():
+		return invalid("", "the volume %q is %s, which the machine type %s does not take", name, disk.SKU, m.size.Name).Advise("Choose a type with an `s` in its name, or a Standard `sku`.")
+	case disk.SKU == Ultra && !m.takesUltra():
+		return invalid("", "the volume %q is an Ultra disk, and the server is not set up for those", name).Advise("Set `azure.ultra_disks = true` on the server.")
+	case options.WriteAccelerator && m.size.known && accelerated >= m.size.maxAccelerated:
+		return invalid(AttrWriteAccelerator, "the machine type %s accelerates at most %d disks", m.size.Name, m.size.maxAccelerated).Advise("Remove `write_accelerator` from one.")
+	default:
+		return nil
+	}
+}
+
+// dataDisk always sends the caching, whose default is not as documented.
+func (d *Driver) dataDisk(attach platform.Attach, bootEncryptionSet string) *armcompute.DataDisk {
+	disk, options := diskOf(attach.Volume), diskOptions(attach.Options)
+	return &armcompute.DataDisk{
+		Lun: new(int32(attach.LUN)), CreateOption: new(armcompute.DiskCreateOptionTypesAttach), DeleteOption: d.deleteOption(armcompute.DiskDeleteOptionTypesDetach),
+		Caching: new(armcompute.CachingTypes(options.caching())), WriteAcceleratorEnabled: optional(options.WriteAccelerator),
+		ManagedDisk: managedDisk(disk.id.String(), cmp.Or(disk.EncryptionSet, bootEncryptionSet)),
+	}
+}
+
+// release starts a detach, which on Stack Hub is to leave the disk out.
+func (d *Driver) release(disks diskList, id string, force bool) diskList {
+	if d.stackHub {
+		return disks.without(id)
+	}
+	if entry := disks.find(id); entry != nil {
+		if entry.ToBeDetached = new(true); force {
+			entry.DetachOption = new(armcompute.DiskDetachOptionTypesForceDetach)
+		}
+	}
+	return disks
+}
+
+// ChangeDisks makes one update. If Azure stores it and then fails, a second one
+// takes back the attaches and adjustments, and forces the detaches that allow it.
+func (d *Driver) ChangeDisks(ctx context.Context, server *platform.Server, change platform.DiskChange) error {
+	m := machineOf(server)
+	p := patch{disks: m.diskList(), tags: m.tags.WithMarks(driverkit.WithoutAbsent(change.Marks))}
+	for _, detach := range change.Detach {
+		if detach.Disk.Boot {
+			return platform.Errorf(platform.Invalid, "its boot disk %s is not the one that it was made with, and Azure cannot detach it", &detach.Disk).
+				Advise("To keep the disk, set it to be detached with the machine, and delete the machine in Azure. To have it deleted too, remove the tag %s.", driverkit.KeyOwned)
+		}
+		p.disks = d.release(p.disks, detach.Disk.Paths[0], diskOptions(detach.Options).ForceDetach && detach.Disk.State == platform.Leaving)
+	}
+	for _, adjust := range change.Adjust {
+		entry := p.disks.find(adjust.Disk.Paths[0])
+		entry.Caching = cmp.Or(optional(armcompute.CachingTypes(diskOptions(adjust.Options).Caching)), entry.Caching)
+		p.needed = append(p.needed, diskID(entry))
+	}
+	for _, attach := range change.Attach {
+		id := attach.Volume.Ref.ID
+		p.disks, p.needed = append(p.disks.without(id), d.dataDisk(attach, m.boot.encryptionSet)), append(p.needed, id)
+	}
+	err := d.update(ctx, m, p)
+	d.mend(ctx, m.id, err, func(now *machine, mend *patch) bool {
+		// The record of listed volumes must go on naming those that have stayed.
+		mend.disks, mend.tags = now.diskList(), now.tags.WithMarks(server.Marks)
+		due := len(change.Attach)+len(change.Adjust) > 0 || !maps.Equal(mend.tags, now.tags)
+		for _, attach := range change.Attach {
+			mend.disks = d.release(mend.disks, attach.Volume.Ref.ID, false)
+		}
+		for _, adjust := range change.Adjust {
+			if entry := mend.disks.find(adjust.Disk.Paths[0]); entry != nil {
+				entry.Caching = optional(armcompute.CachingTypes(diskOptions(adjust.Disk.Options).Caching))
+			}
+		}
+		for _, detach := range change.Detach {
+			switch id := detach.Disk.Paths[0]; {
+			case d.stackHub && mend.disks.find(id) == nil:
+				// Left out, the disk would pass for detached while the guest still has it.
+				mend.disks, due = append(mend.disks, m.diskList().find(id)), true
+			case diskOptions(detach.Options).ForceDetach && detach.Disk.State != platform.Leaving && mend.disks.find(id) != nil:
+				d.log.InfoContext(ctx, "forcing a detach", "server", server.Name, "disk", id)
+				mend.disks, due = d.release(mend.disks, id, true), true
+			}
+		}
+		return due
+	})
+	return err
+}

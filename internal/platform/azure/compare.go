@@ -1,0 +1,147 @@
+package azure
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/platform/driverkit"
+)
+
+// ObservedServer gives a server's options as they are.
+func ObservedServer(server *platform.Server) ServerOptions {
+	m := machineOf(server)
+	login := value(m.properties.OSProfile)
+	options := ServerOptions{
+		MachineType: m.size.Name, Zone: m.zone, ScaleSet: value(value(m.properties.VirtualMachineScaleSet).ID), UltraDisks: m.takesUltra(),
+		AdminUsername: value(login.AdminUsername), ComputerName: value(login.ComputerName), BootSKU: m.boot.sku, BootEncryptionSet: m.boot.encryptionSet,
+	}
+	for _, key := range value(value(login.LinuxConfiguration).SSH).PublicKeys {
+		options.SSHKeys = append(options.SSHKeys, value(value(key).KeyData))
+	}
+	return options
+}
+
+func (m *machine) takesUltra() bool {
+	return value(value(m.properties.AdditionalCapabilities).UltraSSDEnabled)
+}
+
+// changed is false for what is left out.
+func changed[S ~string](want, have S) bool {
+	return want != "" && !strings.EqualFold(strings.TrimSpace(string(want)), string(have))
+}
+
+// keyMaterial leaves out the order and the comments of SSH keys.
+func keyMaterial(keys []string) (material []string) {
+	for _, key := range keys {
+		fields := strings.Fields(driverkit.PlainText([]byte(key)))
+		material = append(material, strings.Join(fields[:min(len(fields), 2)], " "))
+	}
+	slices.Sort(material)
+	return slices.Compact(material)
+}
+
+func whileDeallocated(attribute platform.Attribute, reason string) platform.Difference {
+	return platform.Difference{Attribute: attribute, Needs: platform.Stop, Deallocated: true, Reason: reason + " only while the machine is deallocated, which empties its temporary disk"}
+}
+
+// CompareServer implements platform.Driver.
+func (d *Driver) CompareServer(ctx context.Context, server *platform.Server, spec platform.ServerSpec) ([]platform.Difference, error) {
+	var differences driverkit.Differences
+	m, have, want := machineOf(server), ObservedServer(server), serverOptions(spec)
+	if !changed(spec.Name, server.Name) {
+		spec.Name = ""
+	}
+	differences.Refuse(d.CheckServerLimits(spec))
+	differences.Fixed(spec.Name != "", platform.AttrName, "on Azure the name is the id")
+
+	const settled = "Azure settles it when the machine is made"
+	differences.Fixed(changed(want.Zone, have.Zone), AttrZone, settled)
+	differences.Fixed(want.ScaleSet != "" && !d.refersTo(scaleSetKind, want.ScaleSet, have.ScaleSet), AttrScaleSet, settled)
+	// A machine that was made from a disk does not tell its login.
+	if m.properties.OSProfile != nil {
+		differences.Fixed(changed(want.AdminUsername, have.AdminUsername), AttrAdminUsername, settled)
+		differences.Fixed(changed(want.ComputerName, have.ComputerName), AttrComputerName, settled)
+		differences.Fixed(len(want.SSHKeys) > 0 && !slices.Equal(keyMaterial(want.SSHKeys), keyMaterial(have.SSHKeys)), AttrSSHKeys, settled)
+	}
+	differences.Add(spec.BootDiskGiB > m.boot.sizeGiB, whileDeallocated(platform.AttrBootDisk, "Azure grows a boot disk"))
+	differences.Add(changed(want.BootSKU, have.BootSKU), whileDeallocated(AttrBootSKU, "Azure converts a boot disk"))
+	if want.BootEncryptionSet != "" && !d.refersTo(encryptionSetKind, want.BootEncryptionSet, have.BootEncryptionSet) {
+		_, err := d.encryptionSet(want.BootEncryptionSet, AttrBootEncryptionSet)
+		differences.Refuse(driverkit.AsRefusal(err))
+		differences.Add(err == nil, whileDeallocated(AttrBootEncryptionSet, "Azure changes a disk's key"))
+	}
+	differences.Add(want.UltraDisks && !have.UltraDisks, whileDeallocated(AttrUltraDisks, "Azure makes room for Ultra disks"))
+	if err := differences.Absorb(d.compareSize(ctx, server, spec, &differences)); err != nil {
+		return nil, err
+	}
+	err := differences.Absorb(d.compareNetworks(ctx, server, spec, &differences))
+	return differences, err
+}
+
+func (d *Driver) compareSize(ctx context.Context, server *platform.Server, spec platform.ServerSpec, differences *driverkit.Differences) error {
+	m, name := machineOf(server), serverOptions(spec).MachineType
+	if !changed(name, m.size.Name) {
+		if m.size.known {
+			differences.Refuse(m.size.CheckMinimums(spec))
+		}
+		return nil
+	}
+	table, err := d.sizeTable(ctx, m.location)
+	if err != nil {
+		return err
+	}
+	target, err := table.choose(name, m.location, spec)
+	if err != nil {
+		return err
+	}
+	refuse := func(why string) error {
+		return invalid(AttrMachineType, "Azure does not resize from %s to %s: %s", m.size.Name, target.Name, why).
+			Advise("Choose another type, or rebuild the server with `-replace`, which keeps its volumes.")
+	}
+	switch {
+	case !target.known || !m.size.known:
+	case m.size.hasTemporaryDisk && !target.hasTemporaryDisk:
+		return refuse("it would lose its temporary disk")
+	case !slices.ContainsFunc(target.controllers, func(c string) bool { return strings.EqualFold(c, m.controller()) }):
+		return refuse("that has no " + m.controller() + " controller")
+	case len(m.dataDisks()) > target.maxDisks:
+		return invalid(AttrMachineType, "%s takes %d data disks, and the server has %d", target.Name, target.maxDisks, len(m.dataDisks())).
+			Advise("Detach some in an apply of its own, or choose a larger type.")
+	}
+	nearby, err := list[struct{ Name string }](ctx, d, d.url(m.id.path()+"/vmSizes", computeAPI))
+	if err != nil {
+		return unlessGone(err)
+	}
+	if slices.ContainsFunc(nearby, func(s struct{ Name string }) bool { return strings.EqualFold(s.Name, target.Name) }) {
+		differences.Add(true, platform.Difference{Attribute: AttrMachineType, Needs: platform.Stop, Reason: "Azure resizes a machine only with a restart"})
+	} else {
+		differences.Add(true, whileDeallocated(AttrMachineType, "its hardware has no "+target.Name+", and Azure moves it"))
+	}
+	return nil
+}
+
+func (d *Driver) compareNetworks(ctx context.Context, server *platform.Server, spec platform.ServerSpec, differences *driverkit.Differences) error {
+	// A machine that is going may have lost its interfaces already.
+	if len(spec.Networks) == 0 || len(server.Networks) == 0 {
+		return nil
+	}
+	home, _ := d.parseSubnet(server.Networks[0].Name)
+	for i, want := range spec.Networks {
+		if id, _ := d.parseSubnet(want.Name); i < len(server.Networks) && platform.SameID(id.String(), server.Networks[i].Name) && driverkit.SameStatic(server, server.Networks[i], want) {
+			continue
+		}
+		id, err := d.checkNetwork(ctx, want, i)
+		switch {
+		case err != nil:
+			return err
+		case !id.network.is(home.network.String()):
+			differences.Fixed(true, networkAttribute(i), "a machine stays in its virtual network")
+		case i < len(server.Networks):
+			differences.Add(true, platform.Difference{Attribute: networkAttribute(i), Needs: platform.Stop, Reason: "Azure changes an address only with a restart"})
+		}
+	}
+	differences.Add(len(spec.Networks) != len(server.Networks), whileDeallocated(platform.AttrNetworks, "Azure adds and removes interfaces"))
+	return nil
+}

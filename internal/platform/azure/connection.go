@@ -1,0 +1,209 @@
+package azure
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"strings"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/arm"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/cloud"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
+	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/platform/driverkit"
+)
+
+// api is a version of an API on Azure, and the one that Stack Hub has.
+type api struct{ current, stackHub string }
+
+var (
+	computeAPI = api{"2025-04-01", "2017-12-01"}
+	diskAPI    = api{"2025-01-02", "2019-03-01"}
+	galleryAPI = api{"2024-03-03", "2019-03-01"}
+	skuAPI     = api{"2021-07-01", "2017-09-01"}
+	networkAPI = api{"2025-03-01", "2018-11-01"}
+	groupAPI   = api{"2021-04-01", "2018-05-01"}
+)
+
+func (d *Driver) version(of api) string {
+	if d.stackHub {
+		return of.stackHub
+	}
+	return of.current
+}
+
+type connection struct {
+	machines *armcompute.VirtualMachinesClient
+	disks    *armcompute.DisksClient
+	pipeline runtime.Pipeline
+}
+
+func (d *Driver) connect(ctx context.Context) (*connection, error) {
+	return d.connections.Get(ctx, struct{}{}, func() (*connection, error) {
+		addresses, ownCloud, err := d.addresses(ctx)
+		if err != nil {
+			return nil, err
+		}
+		common := azcore.ClientOptions{
+			Cloud: cloud.Configuration{
+				ActiveDirectoryAuthorityHost: addresses.login,
+				Services:                     map[cloud.ServiceName]cloud.ServiceConfiguration{cloud.ResourceManager: {Endpoint: d.endpoint, Audience: addresses.audience}},
+			},
+			// The SDK would resend writes blindly, and give up on a long Retry-After.
+			Retry: policy.RetryOptions{MaxRetries: -1}, Transport: loginTransport{d.http},
+		}
+		credentials := d.config.Credentials
+		if host, federated := strings.CutSuffix(strings.TrimRight(addresses.login, "/"), "/adfs"); federated {
+			common.Cloud.ActiveDirectoryAuthorityHost, credentials.TenantID = host, "adfs"
+		}
+		shared := &login{method: credentials.method(), build: func() (azcore.TokenCredential, error) { return credentials.credential(common, ownCloud) }}
+		options := func(of api) *arm.ClientOptions {
+			o := &arm.ClientOptions{ClientOptions: common, DisableRPRegistration: true}
+			if o.Transport = (apiTransport{d, shared}); d.stackHub {
+				o.APIVersion = of.stackHub
+			}
+			return o
+		}
+		c := &connection{}
+		if c.machines, err = armcompute.NewVirtualMachinesClient(d.config.SubscriptionID, shared, options(computeAPI)); err != nil {
+			return nil, err
+		}
+		if c.disks, err = armcompute.NewDisksClient(d.config.SubscriptionID, shared, options(diskAPI)); err != nil {
+			return nil, err
+		}
+		plain, err := arm.NewClient("berth", "v1.0.0", shared, options(api{}))
+		if err != nil {
+			return nil, err
+		}
+		c.pipeline = plain.Pipeline()
+		return c, nil
+	})
+}
+
+// addresses asks a Resource Manager that is not one of Microsoft's where to log in.
+func (d *Driver) addresses(ctx context.Context) (_ cloudAddresses, ownCloud bool, _ error) {
+	for _, known := range clouds {
+		if strings.EqualFold(known.resourceManager, d.endpoint) {
+			return known, false, nil
+		}
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, d.endpoint+"/metadata/endpoints?api-version=2015-01-01", nil)
+	if err != nil {
+		return cloudAddresses{}, true, classify(err)
+	}
+	response, err := d.http.Do(request)
+	if err != nil {
+		return cloudAddresses{}, true, classify(err)
+	}
+	defer response.Body.Close()
+	if passing := driverkit.Passing("Azure", response); passing != nil {
+		return cloudAddresses{}, true, passing
+	}
+	var answer struct {
+		Authentication struct {
+			LoginEndpoint string
+			Audiences     []string
+		}
+	}
+	if json.NewDecoder(response.Body).Decode(&answer) != nil || answer.Authentication.LoginEndpoint == "" || len(answer.Authentication.Audiences) == 0 {
+		return cloudAddresses{}, true, platform.Errorf(platform.Unauthenticated, "%s is no Azure Resource Manager: it does not say where to log in", d.endpoint).
+			Advise("Check `azure.endpoint` or ARM_ENDPOINT.")
+	}
+	return cloudAddresses{d.endpoint, answer.Authentication.LoginEndpoint, answer.Authentication.Audiences[0]}, true, nil
+}
+
+// apiTransport carries the calls to Resource Manager.
+type apiTransport struct {
+	driver *Driver
+	login  *login
+}
+
+func (t apiTransport) Do(request *http.Request) (*http.Response, error) {
+	request.Header.Set("User-Agent", strings.TrimSpace(t.driver.config.UserAgent+" "+request.UserAgent()))
+	response, err := t.driver.http.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	t.driver.log.DebugContext(request.Context(), "called Azure", "method", request.Method, "path", request.URL.Path,
+		"status", response.StatusCode, "request", response.Header.Get("x-ms-request-id"))
+	if response.StatusCode == http.StatusUnauthorized {
+		t.login.discard(request.Context(), request.Header.Get("Authorization"))
+	}
+	return response, nil
+}
+
+// call is a request for a resource that has no client of the SDK's here.
+type call struct {
+	method, url string
+	body        json.RawMessage
+	ifMatch     string
+}
+
+func (d *Driver) url(path string, of api) string {
+	return d.endpoint + path + "?api-version=" + d.version(of)
+}
+
+func (c *connection) send(ctx context.Context, to call) (*http.Response, error) {
+	request, err := runtime.NewRequest(ctx, to.method, to.url)
+	if err == nil && to.body != nil {
+		err = runtime.MarshalAsJSON(request, to.body)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if request.Raw().Header.Set("Accept", "application/json"); to.ifMatch != "" {
+		request.Raw().Header.Set("If-Match", to.ifMatch)
+	}
+	response, err := c.pipeline.Do(request)
+	if err == nil && response.StatusCode >= http.StatusMultipleChoices {
+		return nil, runtime.NewResponseError(response)
+	}
+	return response, err
+}
+
+// get reads a resource. NotFound means proven gone.
+func get[T any](ctx context.Context, d *Driver, path string, of api) (T, error) {
+	return getURL[T](ctx, d, d.url(path, of))
+}
+
+func getURL[T any](ctx context.Context, d *Driver, url string) (result T, err error) {
+	c, err := d.connect(ctx)
+	if err != nil {
+		return result, classify(err)
+	}
+	response, err := c.send(ctx, call{method: http.MethodGet, url: url}) //nolint:bodyclose // the pipeline has read and closed it
+	if err == nil {
+		err = runtime.UnmarshalAsJSON(response, &result)
+	}
+	return result, classifyRead(err)
+}
+
+// list reads all pages of a collection.
+func list[T any](ctx context.Context, d *Driver, url string) (all []T, err error) {
+	for url != "" {
+		page, err := getURL[struct {
+			Value    []T
+			NextLink string
+		}](ctx, d, url)
+		if err != nil {
+			return nil, err
+		}
+		all, url = append(all, page.Value...), page.NextLink
+	}
+	return all, nil
+}
+
+// write sends a call and waits for its operation.
+func (d *Driver) write(ctx context.Context, to call) error {
+	return await(ctx, d, func(ctx context.Context, c *connection) (*runtime.Poller[struct{}], error) {
+		response, err := c.send(ctx, to) //nolint:bodyclose // the pipeline has read and closed it
+		if err != nil {
+			return nil, err
+		}
+		return runtime.NewPoller[struct{}](response, c.pipeline, nil)
+	})
+}

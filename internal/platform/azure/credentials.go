@@ -1,0 +1,182 @@
+package azure
+
+import (
+	"bytes"
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
+	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/platform/driverkit"
+)
+
+// Credentials have the meaning that azurerm gives their names. Exactly one way
+// of logging in is tried: the first of those in method.
+type Credentials struct {
+	TenantID                       string
+	ClientID, ClientIDFile         string
+	ClientSecret, ClientSecretFile string
+	// Certificate is in base64, or PEM.
+	Certificate, CertificateFile, CertificatePassword string
+	UseOIDC                                           bool
+	OIDCToken, OIDCTokenFile                          string
+	OIDCRequestURL, OIDCRequestToken                  string
+	UseManagedIdentity, UseCLI                        bool
+}
+
+type loginMethod string
+
+const (
+	noLogin           loginMethod = ""
+	byCertificate     loginMethod = "the client certificate"
+	bySecret          loginMethod = "the client secret"
+	byOIDC            loginMethod = "the OIDC token"
+	byManagedIdentity loginMethod = "the managed identity"
+	byCLI             loginMethod = "the Azure CLI"
+)
+
+// method never falls back to a managed identity: on a shared runner that
+// would be somebody else's.
+func (c *Credentials) method() loginMethod {
+	switch {
+	case c.Certificate != "" || c.CertificateFile != "":
+		return byCertificate
+	case c.ClientSecret != "":
+		return bySecret
+	case c.UseOIDC || c.OIDCToken != "" || c.OIDCTokenFile != "":
+		return byOIDC
+	case c.UseManagedIdentity:
+		return byManagedIdentity
+	case c.UseCLI:
+		return byCLI
+	default:
+		return noLogin
+	}
+}
+
+func (c *Credentials) normalize() (err error) {
+	if c.ClientIDFile != "" {
+		if c.ClientID, err = driverkit.ReadText(c.ClientIDFile, "azure.client_id_file_path"); err != nil {
+			return err
+		}
+	}
+	if c.ClientSecretFile != "" {
+		if c.ClientSecret, err = driverkit.ReadText(c.ClientSecretFile, "azure.client_secret_file_path"); err != nil {
+			return err
+		}
+	}
+	c.TenantID, c.ClientID, c.ClientSecret = strings.TrimSpace(c.TenantID), strings.TrimSpace(c.ClientID), strings.TrimSpace(c.ClientSecret)
+	switch method := c.method(); {
+	case method == noLogin:
+		return platform.Errorf(platform.Invalid, "no way to log in to Azure is configured").At("azure").
+			Advise("Set a client secret, a certificate or an OIDC token, or `use_cli` or `use_msi`.")
+	case method == byManagedIdentity || method == byCLI:
+		return nil
+	case c.TenantID == "" || c.ClientID == "":
+		return platform.Errorf(platform.Invalid, "logging in with %s needs a tenant and a client", method).At("azure.client_id").
+			Advise("Set `azure.tenant_id` and `azure.client_id`, or ARM_TENANT_ID and ARM_CLIENT_ID.")
+	case method == byOIDC && c.OIDCToken == "" && c.OIDCTokenFile == "" && (c.OIDCRequestURL == "" || c.OIDCRequestToken == ""):
+		return platform.Errorf(platform.Invalid, "OIDC is asked for, but there is no token").At("azure.use_oidc").
+			Advise("Set `oidc_token`, `oidc_token_file_path`, or `oidc_request_url` with `oidc_request_token`.")
+	default:
+		return nil
+	}
+}
+
+// credential asks for no token yet. OwnCloud means that Microsoft cannot vouch for the login host.
+func (c *Credentials) credential(options azcore.ClientOptions, ownCloud bool) (azcore.TokenCredential, error) {
+	switch c.method() {
+	case byCertificate:
+		return c.certificateCredential(&azidentity.ClientCertificateCredentialOptions{ClientOptions: options, DisableInstanceDiscovery: ownCloud})
+	case bySecret:
+		return azidentity.NewClientSecretCredential(c.TenantID, c.ClientID, c.ClientSecret,
+			&azidentity.ClientSecretCredentialOptions{ClientOptions: options, DisableInstanceDiscovery: ownCloud})
+	case byOIDC:
+		return azidentity.NewClientAssertionCredential(c.TenantID, c.ClientID,
+			func(ctx context.Context) (string, error) {
+				token, err := c.assertion(ctx, options)
+				noteFailure(ctx, err)
+				return token, err
+			},
+			&azidentity.ClientAssertionCredentialOptions{ClientOptions: options, DisableInstanceDiscovery: ownCloud})
+	case byManagedIdentity:
+		managed := &azidentity.ManagedIdentityCredentialOptions{ClientOptions: options}
+		if c.ClientID != "" {
+			managed.ID = azidentity.ClientID(c.ClientID)
+		}
+		return azidentity.NewManagedIdentityCredential(managed)
+	default:
+		return azidentity.NewAzureCLICredential(&azidentity.AzureCLICredentialOptions{TenantID: c.TenantID})
+	}
+}
+
+func (c *Credentials) certificateCredential(options *azidentity.ClientCertificateCredentialOptions) (azcore.TokenCredential, error) {
+	content := []byte(c.Certificate)
+	if c.Certificate == "" {
+		var failure *platform.Error
+		if content, failure = driverkit.ReadFile(c.CertificateFile, "azure.client_certificate_path"); failure != nil {
+			return nil, failure
+		}
+	}
+	text := driverkit.PlainText(content)
+	if decoded, err := base64.StdEncoding.DecodeString(strings.Join(strings.Fields(text), "")); err == nil {
+		content, text = decoded, driverkit.PlainText(decoded)
+	}
+	password := []byte(c.CertificatePassword)
+	if strings.Contains(text, "-----BEGIN") {
+		content, password = []byte(text), nil
+	}
+	chain, key, err := azidentity.ParseCertificates(bytes.Clone(content), password)
+	if err != nil {
+		return nil, platform.Errorf(platform.Invalid, "the client certificate cannot be read: %s", err).
+			Advise("Give PEM with the certificate and its unencrypted key, or PKCS#12 as `openssl pkcs12 -export -legacy` writes it, with its password.")
+	}
+	return azidentity.NewClientCertificateCredential(c.TenantID, c.ClientID, chain, key, options)
+}
+
+// assertion reads the file anew each time, since its token is rotated.
+func (c *Credentials) assertion(ctx context.Context, options azcore.ClientOptions) (string, error) {
+	switch {
+	case c.OIDCTokenFile != "":
+		return driverkit.ReadText(c.OIDCTokenFile, "azure.oidc_token_file_path")
+	case c.OIDCToken != "":
+		return strings.TrimSpace(c.OIDCToken), nil
+	}
+	refused := func(cause string) error {
+		return platform.Errorf(platform.Unauthenticated, "no OIDC token came from `oidc_request_url`: %s", cause).
+			Advise("Check it and `oidc_request_token`. A GitHub job needs the permission `id-token: write`.")
+	}
+	address, err := url.Parse(strings.TrimSpace(c.OIDCRequestURL))
+	if err != nil || address.Scheme != "https" {
+		return "", refused("it is not an HTTPS address")
+	}
+	query := address.Query()
+	if !query.Has("audience") {
+		query.Set("audience", "api://AzureADTokenExchange")
+	}
+	address.RawQuery = query.Encode()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address.String(), nil)
+	if err != nil {
+		return "", refused("it is not an HTTPS address")
+	}
+	request.Header.Set("Authorization", "Bearer "+strings.TrimSpace(c.OIDCRequestToken))
+	response, err := options.Transport.Do(request)
+	if err != nil {
+		return "", err
+	}
+	defer response.Body.Close()
+	if passing := driverkit.Passing(address.Host, response); passing != nil {
+		return "", passing
+	}
+	var answer struct{ Value string }
+	if json.NewDecoder(response.Body).Decode(&answer) != nil || answer.Value == "" {
+		return "", refused("it answered " + response.Status)
+	}
+	return answer.Value, nil
+}

@@ -1,0 +1,155 @@
+package azure
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/platform/driverkit"
+)
+
+// disk is one reading of a managed disk. It is never changed.
+type disk struct {
+	VolumeOptions
+	id           resourceID
+	location     string
+	sizeBytes    int64
+	provisioning string
+	state        armcompute.DiskState
+	tags         driverkit.Tags
+	// holders are the ids of the machines that have it.
+	holders []string
+}
+
+// Platform implements platform.Native.
+func (*disk) Platform() string { return "azure" }
+
+func diskOf(volume *platform.Volume) *disk {
+	own, _ := volume.Native.(*disk)
+	return own
+}
+
+// ObservedVolume gives a volume's options as they are.
+func ObservedVolume(volume *platform.Volume) VolumeOptions { return diskOf(volume).VolumeOptions }
+
+func (disk *disk) shared() bool { return disk.MaxShares > 1 }
+
+// inUse means that a machine that is not deallocated has the disk.
+func (disk *disk) inUse() bool {
+	return disk.state == armcompute.DiskStateAttached || disk.state == armcompute.DiskStateFrozen
+}
+
+func (d *Driver) readDisk(ctx context.Context, id resourceID) (*disk, error) {
+	c, err := d.connect(ctx)
+	if err != nil {
+		return nil, classify(err)
+	}
+	record, err := c.disks.Get(ctx, id.group, id.name, nil)
+	if err != nil {
+		return nil, classifyRead(err)
+	}
+	p := value(record.Properties)
+	id.name = cmp.Or(value(record.Name), id.name)
+	found := &disk{
+		id: id, location: normalLocation(value(record.Location)), tags: fromSDKTags(record.Tags),
+		sizeBytes: cmp.Or(int64(value(p.DiskSizeGB))*platform.GiB, value(p.DiskSizeBytes)), provisioning: value(p.ProvisioningState), state: value(p.DiskState),
+		VolumeOptions: VolumeOptions{
+			SKU: SKU(value(value(record.SKU).Name)), Zone: firstZone(record.Zones), EncryptionSet: value(value(p.Encryption).DiskEncryptionSetID),
+			MaxShares: int64(max(value(p.MaxShares), 1)), IOPS: value(p.DiskIOPSReadWrite), ThroughputMBps: value(p.DiskMBpsReadWrite),
+		},
+	}
+	for _, holder := range append(record.ManagedByExtended, record.ManagedBy) {
+		if text := value(holder); text != "" && !slices.ContainsFunc(found.holders, func(other string) bool { return platform.SameID(other, text) }) {
+			found.holders = append(found.holders, text)
+		}
+	}
+	return found, nil
+}
+
+// transfers are the states in which a disk can be neither attached nor changed.
+var transfers = map[armcompute.DiskState]string{
+	armcompute.DiskStateActiveSAS: "it is being exported", armcompute.DiskStateActiveSASFrozen: "it is being exported",
+	armcompute.DiskStateReadyToUpload: "it awaits an upload", armcompute.DiskStateActiveUpload: "it is being uploaded",
+}
+
+// Volume implements platform.Driver. Every depth is one call.
+func (d *Driver) Volume(ctx context.Context, ref platform.Ref, _ platform.Depth) (*platform.Volume, error) {
+	id, err := d.managed(diskKind, ref.ID)
+	if err != nil {
+		return nil, err
+	}
+	disk, err := d.readDisk(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	marks := disk.tags.Marks(nil)
+	volume := &platform.Volume{
+		Ref: platform.Ref{ID: disk.id.String(), Scope: d.scope(), Token: marks.Token}, Name: disk.id.name, SizeBytes: disk.sizeBytes, Shared: disk.shared(),
+		Labels: disk.tags.Labels(), Description: disk.tags.Text(driverkit.KeyDescription), Marks: marks, Native: disk,
+	}
+	volume.Status, volume.Reason = statusOf(disk.provisioning)
+	if transfer := transfers[disk.state]; transfer != "" && volume.Status == platform.StatusReady {
+		volume.Status, volume.Reason = platform.StatusBusy, transfer
+	}
+	if reason, known := d.stillborn.Load(id.key()); known && volume.Status == platform.StatusFailed {
+		volume.Reason, _ = reason.(string)
+	}
+	return volume, nil
+}
+
+// FindVolume implements platform.Driver.
+func (d *Driver) FindVolume(ctx context.Context, spec platform.VolumeSpec) (*platform.Volume, error) {
+	return orNil(d.Volume(ctx, platform.Ref{ID: d.named(diskKind, spec.Name).String()}, platform.Exact))
+}
+
+// LookupVolume takes an id, or a name in the provider's group.
+func (d *Driver) LookupVolume(ctx context.Context, text string) (*platform.Volume, error) {
+	return d.Volume(ctx, d.lookup(diskKind, text), platform.Exact)
+}
+
+// DevicePath implements platform.Driver. On Azure the path follows from the LUN.
+func (d *Driver) DevicePath(context.Context, *platform.Volume) (string, error) { return "", nil }
+
+// Holders implements platform.Driver.
+func (d *Driver) Holders(ctx context.Context, volume *platform.Volume) ([]*platform.Server, error) {
+	disk, err := d.readDisk(ctx, diskOf(volume).id)
+	if err != nil {
+		return nil, unlessGone(err)
+	}
+	holders := make([]*platform.Server, len(disk.holders))
+	for i, id := range disk.holders {
+		if holders[i], err = d.holder(ctx, id, volume); err != nil {
+			return nil, err
+		}
+	}
+	return holders, nil
+}
+
+// holder never denies what the disk says. Azure goes on naming a machine for a
+// while after it has let go or is gone, and attaches the disk to no other till then.
+func (d *Driver) holder(ctx context.Context, id string, volume *platform.Volume) (*platform.Server, error) {
+	parts := segments(id)
+	unseen := &platform.Server{
+		Ref: platform.Ref{ID: id}, Name: parts[max(len(parts), 1)-1], Status: platform.StatusReady,
+		Disks: []platform.Disk{{ID: driverkit.Digest(volume.Ref.ID), VolumeID: volume.Ref.ID, LUN: platform.NoLUN}},
+	}
+	// Such as an instance of a Uniform scale set.
+	if _, foreign := d.managed(machineKind, id); foreign != nil {
+		return unseen, nil //nolint:nilerr // it holds the disk all the same
+	}
+	for _, read := range []func(context.Context, platform.Ref) (*platform.Server, error){d.SkimServer, d.Server} {
+		switch server, err := read(ctx, unseen.Ref); {
+		case platform.Is(err, platform.Denied):
+			return unseen, nil
+		case err != nil && !platform.Is(err, platform.NotFound):
+			return nil, err
+		case err == nil && slices.ContainsFunc(server.Disks, func(disk platform.Disk) bool { return platform.SameID(disk.Paths[0], volume.Ref.ID) }):
+			return server, nil
+		}
+	}
+	unseen.Status, unseen.Reason = platform.StatusDeleting, "Azure has yet to release the disk"
+	return unseen, nil
+}

@@ -1,0 +1,145 @@
+package azure
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
+	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/platform/driverkit"
+)
+
+// origin is what a new disk is made from.
+type origin struct {
+	data *armcompute.CreationData
+	// sizeGiB is 0 for an image, which does not tell.
+	sizeGiB    int64
+	incomplete bool
+}
+
+func (d *Driver) origin(ctx context.Context, source platform.Source) (origin, error) {
+	from := diskKind
+	switch source.Kind {
+	case platform.SourceNone:
+		return origin{data: &armcompute.CreationData{CreateOption: new(armcompute.DiskCreateOptionEmpty)}}, nil
+	case platform.SourceFile:
+		return origin{}, invalid(platform.AttrSource, "`vmdk` is for vSphere").Advise("Use `volume_id`, `snapshot_id` or `image`; import a disk that exists.")
+	case platform.SourceImage:
+		found, err := d.image(ctx, source.Value, platform.AttrSource)
+		if err != nil {
+			return origin{}, err
+		}
+		if data := found.asDiskSource(); data != nil {
+			return origin{data: data}, nil
+		}
+		return origin{}, invalid(platform.AttrSource, "Azure makes a disk only from a marketplace or gallery image that the account may read").Advise("Use one of those, or a snapshot.")
+	case platform.SourceSnapshot:
+		from = snapshotKind
+	case platform.SourceVolume:
+	}
+	id, err := d.reference(from, source.Value, platform.AttrSource)
+	if err != nil {
+		return origin{}, err
+	}
+	record, err := get[struct {
+		Properties struct {
+			DiskSizeGB        int64
+			CompletionPercent *float64
+		}
+	}](ctx, d, id.path(), diskAPI)
+	if platform.Is(err, platform.NotFound) {
+		err = invalid(platform.AttrSource, "there is no %s %s", from.noun, id).Advise("Check its id.")
+	}
+	const whole = 100
+	done := record.Properties.CompletionPercent
+	return origin{
+		data:    &armcompute.CreationData{CreateOption: new(armcompute.DiskCreateOptionCopy), SourceResourceID: new(id.String())},
+		sizeGiB: record.Properties.DiskSizeGB, incomplete: done != nil && *done < whole,
+	}, err
+}
+
+// PreviewVolume implements platform.Driver.
+func (d *Driver) PreviewVolume(ctx context.Context, spec platform.VolumeSpec) (platform.VolumePreview, error) {
+	preview, options := platform.VolumePreview{Place: d.groupPath(), ID: d.named(diskKind, spec.Name).String()}, volumeOptions(spec)
+	if err := cmp.Or(checkName(spec.Name), d.checkVolume(spec, options)); err != nil {
+		return preview, err
+	}
+	if _, err := d.encryptionSet(options.EncryptionSet, AttrEncryptionSet); err != nil {
+		return preview, err
+	}
+	_, err := d.origin(ctx, spec.Source)
+	return preview, err
+}
+
+// CreateVolume implements platform.Driver. A disk whose creation fails is
+// returned all the same, so that it gets deleted.
+func (d *Driver) CreateVolume(ctx context.Context, spec platform.VolumeSpec, marks platform.Marks) (platform.Ref, error) {
+	id := d.named(diskKind, spec.Name)
+	record, err := d.newDisk(ctx, spec, marks)
+	if err != nil {
+		return platform.Ref{}, err
+	}
+	// The call overwrites and takes no condition, so the most that can be done is to look as late as possible.
+	if _, err := d.readDisk(ctx, id); !platform.Is(err, platform.NotFound) {
+		return platform.Ref{}, cmp.Or(err, error(platform.Errorf(platform.Conflict, "a disk of this name has just appeared")))
+	}
+	err = await(ctx, d, func(ctx context.Context, c *connection) (*runtime.Poller[armcompute.DisksClientCreateOrUpdateResponse], error) {
+		return c.disks.BeginCreateOrUpdate(ctx, id.group, id.name, record, nil)
+	})
+	if hasCode(err, codeGroupNotFound) {
+		err = d.noGroup()
+	} else if failedLate(err) {
+		if _, readErr := d.readDisk(ctx, id); !platform.Is(readErr, platform.NotFound) {
+			d.stillborn.Store(id.key(), platform.AsError(err).Cause)
+			err = nil
+		}
+	}
+	return platform.Ref{ID: id.String(), Scope: d.scope(), Token: marks.Token}, err
+}
+
+func (d *Driver) newDisk(ctx context.Context, spec platform.VolumeSpec, marks platform.Marks) (record armcompute.Disk, _ error) {
+	location, err := d.location(ctx)
+	if err != nil {
+		return record, err
+	}
+	from, err := d.origin(ctx, spec.Source)
+	if err != nil {
+		return record, err
+	}
+	if from.incomplete {
+		return record, platform.Errorf(platform.Busy, "the source is still being copied itself")
+	}
+	options := volumeOptions(spec)
+	set, err := d.encryptionSet(options.EncryptionSet, AttrEncryptionSet)
+	record = armcompute.Disk{
+		Location: &location, Zones: zoneList(options.Zone), SKU: diskSKU(options.SKU), Tags: toSDKTags(driverkit.Tags{}.WithMetadata(spec.Metadata).WithMarks(marks)),
+		Properties: &armcompute.DiskProperties{
+			CreationData: from.data, Encryption: encryption(set), DiskIOPSReadWrite: optional(options.IOPS), DiskMBpsReadWrite: optional(options.ThroughputMBps),
+		},
+	}
+	if options.MaxShares > 1 {
+		record.Properties.MaxShares = new(int32(options.MaxShares))
+	}
+	// The size is a minimum. A copy of an image is grown afterwards, if it needs to be.
+	if spec.Source.Kind != platform.SourceImage && spec.SizeGiB > from.sizeGiB {
+		record.Properties.DiskSizeGB = new(int32(spec.SizeGiB))
+	}
+	return record, err
+}
+
+func diskSKU(sku SKU) *armcompute.DiskSKU {
+	if sku == "" {
+		return nil
+	}
+	return &armcompute.DiskSKU{Name: new(armcompute.DiskStorageAccountTypes(sku))}
+}
+
+// encryption leaves the type to the set, which may encrypt once or twice.
+func encryption(set string) *armcompute.Encryption {
+	if set == "" {
+		return nil
+	}
+	return &armcompute.Encryption{DiskEncryptionSetID: &set}
+}

@@ -1,0 +1,118 @@
+// Package azure is the driver for Azure and Azure Stack Hub. Servers are
+// virtual machines, and volumes are managed disks.
+//
+// Machines and disks go through armcompute. The few other resources go through
+// the SDK's pipeline with small types of our own, since their modules would add
+// more to the binary, and so to every start of it, than all of the driver.
+package azure
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+	"strings"
+	"sync"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/platform/driverkit"
+)
+
+const (
+	lunCount         = 64
+	providerIDScheme = "azure://"
+)
+
+// Driver implements platform.Driver.
+type Driver struct {
+	config Config
+	// endpoint is Resource Manager's address.
+	endpoint string
+	stackHub bool
+	http     *http.Client
+	log      *slog.Logger
+
+	connections driverkit.Memo[struct{}, *connection]
+	locations   driverkit.Memo[struct{}, string]
+	sizes       driverkit.Memo[string, sizeTable]
+	images      driverkit.Memo[string, *image]
+	subnets     driverkit.Memo[string, subnet]
+	// readings and overtaken are by the key of a machine's id.
+	readings  driverkit.Memo[string, *machine]
+	overtaken sync.Map
+	// stillborn holds why a disk's creation failed, which the disk itself does not tell.
+	stillborn sync.Map
+}
+
+var _ interface {
+	platform.Driver
+	platform.LimitChecker
+	platform.AttachChecker
+	platform.Skimmer
+	platform.Clearer
+} = (*Driver)(nil)
+
+// New checks the configuration and returns a Driver. It does not connect.
+func New(config Config) (*Driver, error) {
+	if config.Logger == nil {
+		config.Logger = slog.New(slog.DiscardHandler)
+	}
+	if err := config.normalize(); err != nil {
+		return nil, err
+	}
+	d := &Driver{config: config, log: config.Logger}
+	var err error
+	if d.endpoint, d.stackHub, err = config.resourceManager(); err != nil {
+		return nil, err
+	}
+	if d.http, err = driverkit.NewHTTPClient("azure", config.CAFile, config.Dial); err != nil {
+		return nil, err
+	}
+	return d, nil
+}
+
+// Capabilities implements platform.Driver.
+func (d *Driver) Capabilities() platform.Capabilities {
+	return platform.Capabilities{
+		LUNs: lunCount, BatchesDisks: true, BootsAtCreation: true, Deallocates: true,
+		MachineTypes: true, PathsFollowLUNs: true, ProviderIDScheme: providerIDScheme,
+	}
+}
+
+// Scope is the subscription. Every id holds its own resource group.
+func (d *Driver) Scope(context.Context) (string, error) { return d.scope(), nil }
+
+func (d *Driver) scope() string { return "Azure subscription " + d.config.SubscriptionID }
+
+// Close implements platform.Driver. Azure has no login to end.
+func (d *Driver) Close(context.Context) error {
+	d.http.CloseIdleConnections()
+	return nil
+}
+
+// location is where new resources go: the configured one, or else the resource group's.
+func (d *Driver) location(ctx context.Context) (string, error) {
+	if d.config.Location != "" {
+		return d.config.Location, nil
+	}
+	return d.locations.Get(ctx, struct{}{}, func() (string, error) {
+		group, err := get[struct{ Location string }](ctx, d, d.groupPath(), groupAPI)
+		if platform.Is(err, platform.NotFound) {
+			return "", d.noGroup()
+		}
+		return normalLocation(group.Location), err
+	})
+}
+
+func (d *Driver) groupPath() string {
+	return joinPath("subscriptions", d.config.SubscriptionID, "resourceGroups", d.config.ResourceGroup)
+}
+
+func (d *Driver) noGroup() error {
+	return platform.Errorf(platform.Invalid, "there is no resource group %q in the subscription %s", d.config.ResourceGroup, d.config.SubscriptionID).
+		Advise("Check `azure.resource_group`. If this run makes the group, set `azure.location` and let the resource depend on the group.")
+}
+
+// normalLocation turns "East US 2" into "eastus2".
+func normalLocation(location string) string {
+	return strings.ToLower(strings.Join(strings.Fields(location), ""))
+}

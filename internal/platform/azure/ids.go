@@ -1,0 +1,131 @@
+package azure
+
+import (
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+)
+
+// kind is a type of resource that stands directly in a resource group.
+type kind struct{ namespace, collection, noun string }
+
+var (
+	machineKind       = kind{"Microsoft.Compute", "virtualMachines", "virtual machine"}
+	diskKind          = kind{"Microsoft.Compute", "disks", "managed disk"}
+	snapshotKind      = kind{"Microsoft.Compute", "snapshots", "snapshot"}
+	imageKind         = kind{"Microsoft.Compute", "images", "image"}
+	galleryKind       = kind{"Microsoft.Compute", "galleries", "gallery"}
+	scaleSetKind      = kind{"Microsoft.Compute", "virtualMachineScaleSets", "scale set"}
+	encryptionSetKind = kind{"Microsoft.Compute", "diskEncryptionSets", "disk encryption set"}
+	nicKind           = kind{"Microsoft.Network", "networkInterfaces", "network interface"}
+	networkKind       = kind{"Microsoft.Network", "virtualNetworks", "virtual network"}
+)
+
+type resourceID struct {
+	subscription, group, name string
+	kind                      kind
+}
+
+func (id resourceID) parts() []string {
+	return []string{"subscriptions", id.subscription, "resourceGroups", id.group, "providers", id.kind.namespace, id.kind.collection, id.name}
+}
+
+func (id resourceID) String() string { return "/" + strings.Join(id.parts(), "/") }
+
+// path is the id within a URL.
+func (id resourceID) path() string { return joinPath(id.parts()...) }
+
+// key is the same for every spelling.
+func (id resourceID) key() string { return strings.ToLower(id.String()) }
+
+func (id resourceID) is(text string) bool { return platform.SameID(id.String(), text) }
+
+func joinPath(parts ...string) string {
+	var path strings.Builder
+	for _, part := range parts {
+		path.WriteString("/" + url.PathEscape(part))
+	}
+	return path.String()
+}
+
+// segments splits an id. It gives nothing for one that would lead elsewhere as a path.
+func segments(text string) []string {
+	parts := strings.FieldsFunc(strings.TrimSpace(text), func(r rune) bool { return r == '/' })
+	if slices.Contains(parts, ".") || slices.Contains(parts, "..") {
+		return nil
+	}
+	return parts
+}
+
+// named is the id of a resource in the provider's group.
+func (d *Driver) named(k kind, name string) resourceID {
+	return resourceID{d.config.SubscriptionID, d.config.ResourceGroup, name, k}
+}
+
+// parseWithin reads the id of a resource or of something below it. Azure varies
+// the letter case of groups, so the result has one of its own.
+func (d *Driver) parseWithin(k kind, text string) (id resourceID, below []string, ok bool) {
+	const length = 8
+	parts := segments(text)
+	if len(parts) < length {
+		return id, nil, false
+	}
+	id = resourceID{strings.ToLower(parts[1]), strings.ToLower(parts[3]), parts[length-1], k}
+	if strings.EqualFold(id.group, d.config.ResourceGroup) {
+		id.group = d.config.ResourceGroup
+	}
+	return id, parts[length:], slices.EqualFunc(id.parts(), parts[:length], strings.EqualFold)
+}
+
+func (d *Driver) parse(k kind, text string) (resourceID, bool) {
+	id, below, ok := d.parseWithin(k, text)
+	return id, ok && len(below) == 0
+}
+
+// resolve also takes a name in the provider's group.
+func (d *Driver) resolve(k kind, text string) (resourceID, bool) {
+	if parts := segments(text); len(parts) == 1 {
+		return d.named(k, parts[0]), true
+	}
+	return d.parse(k, text)
+}
+
+// reference is the id that an argument names.
+func (d *Driver) reference(k kind, text string, attribute platform.Attribute) (resourceID, error) {
+	id, ok := d.resolve(k, text)
+	if !ok {
+		return id, platform.Errorf(platform.Invalid, "%q is not the id or name of a %s", text, k.noun).At(attribute).
+			Advise("Give one such as %s.", d.named(k, "NAME"))
+	}
+	return id, nil
+}
+
+// refersTo reports whether an argument names the resource with the given id.
+func (d *Driver) refersTo(k kind, text, id string) bool {
+	meant, ok := d.resolve(k, text)
+	return ok && meant.is(id)
+}
+
+// managed is the id of a machine or disk that this driver may work on.
+func (d *Driver) managed(k kind, text string) (resourceID, error) {
+	id, ok := d.parse(k, text)
+	switch {
+	case !ok:
+		return id, platform.Errorf(platform.NotFound, "%q is not the id of a %s", text, k.noun).Advise("Give one such as %s.", d.named(k, "NAME"))
+	case id.subscription != d.config.SubscriptionID:
+		return id, platform.Errorf(platform.Invalid, "the %s %q is in the subscription %s, but the provider is connected to %s", k.noun, id.name, id.subscription, d.config.SubscriptionID).
+			Advise("Check the provider's subscription, or use an alias of it.")
+	default:
+		return id, nil
+	}
+}
+
+// lookup turns what a person typed into a reference.
+func (d *Driver) lookup(k kind, text string) platform.Ref {
+	if id, ok := d.resolve(k, strings.TrimPrefix(text, providerIDScheme)); ok {
+		text = id.String()
+	}
+	return platform.Ref{ID: text}
+}

@@ -1,0 +1,203 @@
+package azure
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+)
+
+const latest = "latest"
+
+// image is what a server or volume is made from. Without the right to read it,
+// only id and reference are set.
+type image struct {
+	// id is the same for every spelling, and does not follow "latest".
+	id        string
+	reference armcompute.ImageReference
+	// versionID names the present build. A managed image has none.
+	versionID   string
+	os          armcompute.OperatingSystemTypes
+	specialized bool
+	dataLUNs    []int32
+	plan        *armcompute.Plan
+}
+
+// imageRecord has the fields that matter of every kind of image, definition and version.
+type imageRecord struct {
+	ID, Name   string
+	Properties struct {
+		OSType             armcompute.OperatingSystemTypes
+		OSState            armcompute.OperatingSystemStateTypes
+		Plan, PurchasePlan *struct{ Name, Product, Publisher string }
+		OSDiskImage        struct {
+			OperatingSystem armcompute.OperatingSystemTypes
+		}
+		DataDiskImages    []struct{ LUN int32 }
+		ExcludeFromLatest bool
+		PublishingProfile struct{ ExcludeFromLatest bool }
+		StorageProfile    struct {
+			OSDisk struct {
+				OSType  armcompute.OperatingSystemTypes
+				OSState armcompute.OperatingSystemStateTypes
+			}
+			DataDisks, DataDiskImages []struct{ LUN int32 }
+		}
+	}
+}
+
+func (i *image) learn(record imageRecord) {
+	p := record.Properties
+	i.os = cmp.Or(i.os, p.OSType, p.OSDiskImage.OperatingSystem, p.StorageProfile.OSDisk.OSType)
+	i.specialized = i.specialized || cmp.Or(p.OSState, p.StorageProfile.OSDisk.OSState) == armcompute.OperatingSystemStateTypesSpecialized
+	if plan := cmp.Or(p.Plan, p.PurchasePlan); plan != nil && plan.Name != "" {
+		i.plan = &armcompute.Plan{Name: &plan.Name, Product: &plan.Product, Publisher: &plan.Publisher}
+	}
+	for _, disk := range slices.Concat(p.DataDiskImages, p.StorageProfile.DataDisks, p.StorageProfile.DataDiskImages) {
+		i.dataLUNs = append(i.dataLUNs, disk.LUN)
+	}
+}
+
+// image blames the attribute for one that does not exist.
+func (d *Driver) image(ctx context.Context, text string, attribute platform.Attribute) (*image, error) {
+	location, err := d.location(ctx)
+	if err != nil {
+		return nil, err
+	}
+	found, err := d.images.Get(ctx, text, func() (*image, error) {
+		found, err := d.readImage(ctx, strings.TrimSpace(text), location)
+		if platform.Is(err, platform.Denied) {
+			// Deploying from an image takes fewer rights than reading it.
+			return found, nil
+		}
+		return found, err
+	})
+	if platform.Is(err, platform.NotFound) || answerOf(err) != nil && platform.Is(err, platform.Invalid) || hasCode(err, "ArtifactNotFound", "GalleryImageNotFound", "ParentResourceNotFound") {
+		return nil, invalid(attribute, "there is no image %q in %s", text, location).
+			Advise("Give PUBLISHER:OFFER:SKU:VERSION, the id of an image or a gallery image, or the name of an image in the resource group.")
+	}
+	return found, err
+}
+
+var errNoImage = platform.Errorf(platform.NotFound, "no such image")
+
+func (d *Driver) readImage(ctx context.Context, text, location string) (*image, error) {
+	regional := joinPath("subscriptions", d.config.SubscriptionID, "providers", machineKind.namespace, "locations", location)
+	parts := segments(text)
+	if urn := strings.Split(text, ":"); len(parts) == 1 && len(urn) > 1 {
+		return d.readMarketplaceImage(ctx, regional, urn)
+	}
+	if id, ok := d.resolve(imageKind, text); ok {
+		found := &image{id: id.key(), reference: armcompute.ImageReference{ID: new(id.String())}}
+		record, err := get[imageRecord](ctx, d, id.path(), computeAPI)
+		found.learn(record)
+		return found, err
+	}
+	if gallery, below, ok := d.parseWithin(galleryKind, text); ok {
+		return d.readGalleryImage(ctx, gallery.String(), gallery.path(), below, func(r *armcompute.ImageReference) **string { return &r.ID })
+	}
+	for collection, field := range map[string]func(*armcompute.ImageReference) **string{
+		"SharedGalleries":    func(r *armcompute.ImageReference) **string { return &r.SharedGalleryImageID },
+		"CommunityGalleries": func(r *armcompute.ImageReference) **string { return &r.CommunityGalleryImageID },
+	} {
+		if len(parts) > 2 && strings.EqualFold(parts[0], collection) {
+			path := regional + joinPath(strings.ToLower(collection[:1])+collection[1:], parts[1])
+			return d.readGalleryImage(ctx, "/"+collection+"/"+parts[1], path, parts[2:], field)
+		}
+	}
+	return nil, errNoImage
+}
+
+// readMarketplaceImage takes a URN without its version for the latest.
+func (d *Driver) readMarketplaceImage(ctx context.Context, regional string, urn []string) (*image, error) {
+	const length = 4
+	if len(urn) == length-1 {
+		urn = append(urn, latest)
+	}
+	if len(urn) != length || len(segments(strings.Join(urn, "/"))) != length {
+		return nil, errNoImage
+	}
+	version := urn[3]
+	if strings.EqualFold(version, latest) {
+		urn[3] = latest
+	}
+	found := &image{id: strings.Join(urn, ":"), reference: armcompute.ImageReference{Publisher: &urn[0], Offer: &urn[1], SKU: &urn[2], Version: &urn[3]}}
+	path := regional + joinPath("publishers", urn[0], "artifacttypes", "vmimage", "offers", urn[1], "skus", urn[2], "versions")
+	if urn[3] == latest {
+		versions, err := get[[]imageRecord](ctx, d, path, computeAPI)
+		if err != nil || len(versions) == 0 {
+			return found, cmp.Or(err, error(errNoImage))
+		}
+		version = slices.MaxFunc(versions, compareVersions).Name
+	}
+	record, err := get[imageRecord](ctx, d, path+joinPath(version), computeAPI)
+	found.versionID = record.ID
+	found.learn(record)
+	return found, err
+}
+
+// readGalleryImage takes what stands below a gallery: images/NAME, then maybe versions/VERSION.
+func (d *Driver) readGalleryImage(ctx context.Context, galleryID, galleryPath string, below []string, field func(*armcompute.ImageReference) **string) (*image, error) {
+	if len(below) == 2 {
+		below = append(below, "versions", latest)
+	}
+	if len(below) != 4 || !strings.EqualFold(below[0], "images") || !strings.EqualFold(below[2], "versions") {
+		return nil, errNoImage
+	}
+	definitionID, path, version := galleryID+"/images/"+below[1], galleryPath+joinPath("images", below[1]), below[3]
+	found := &image{id: definitionID}
+	if !strings.EqualFold(version, latest) {
+		found.id += "/versions/" + version
+	}
+	*field(&found.reference) = &found.id
+	definition, err := get[imageRecord](ctx, d, path, galleryAPI)
+	if err != nil {
+		return found, err
+	}
+	versions, err := list[imageRecord](ctx, d, d.url(path+"/versions", galleryAPI))
+	versions = slices.DeleteFunc(versions, func(v imageRecord) bool {
+		if found.id == definitionID {
+			return v.Properties.ExcludeFromLatest || v.Properties.PublishingProfile.ExcludeFromLatest
+		}
+		return v.Name != version
+	})
+	if err != nil || len(versions) == 0 {
+		return found, cmp.Or(err, error(errNoImage))
+	}
+	newest := slices.MaxFunc(versions, compareVersions)
+	found.versionID = definitionID + "/versions/" + newest.Name
+	found.learn(definition)
+	found.learn(newest)
+	return found, nil
+}
+
+func compareVersions(a, b imageRecord) int {
+	return slices.CompareFunc(strings.Split(a.Name, "."), strings.Split(b.Name, "."), func(x, y string) int {
+		left, _ := strconv.ParseUint(x, 10, 64)
+		right, _ := strconv.ParseUint(y, 10, 64)
+		return cmp.Compare(left, right)
+	})
+}
+
+// asDiskSource is nil for an image that Azure makes no disk from.
+func (i *image) asDiskSource() *armcompute.CreationData {
+	source := &armcompute.CreationData{CreateOption: new(armcompute.DiskCreateOptionFromImage)}
+	switch id := &i.versionID; {
+	case *id == "":
+		return nil
+	case i.reference.Publisher != nil:
+		source.ImageReference = &armcompute.ImageDiskReference{ID: id}
+	case i.reference.SharedGalleryImageID != nil:
+		source.GalleryImageReference = &armcompute.ImageDiskReference{SharedGalleryImageID: id}
+	case i.reference.CommunityGalleryImageID != nil:
+		source.GalleryImageReference = &armcompute.ImageDiskReference{CommunityGalleryImageID: id}
+	default:
+		source.GalleryImageReference = &armcompute.ImageDiskReference{ID: id}
+	}
+	return source
+}

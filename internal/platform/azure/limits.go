@@ -1,0 +1,129 @@
+package azure
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/platform/driverkit"
+)
+
+const (
+	maxTagKey, maxTagValue = 512, 256
+	// maxLabels is what Berth's marks and a description may leave of Azure's 50 tags.
+	maxLabels        = 35
+	maxUserDataBytes = 65535
+	maxStackHubGiB   = 1023
+	// largeDiskGiB is where caching ends, and older SKUs change their storage.
+	largeDiskGiB = 4096
+)
+
+var (
+	validName = regexp.MustCompile(`^[A-Za-z0-9]([A-Za-z0-9._-]{0,78}[A-Za-z0-9_])?$`)
+	allDigits = regexp.MustCompile(`^[0-9]+$`)
+)
+
+func invalid(attribute platform.Attribute, format string, args ...any) *platform.Error {
+	return platform.Errorf(platform.Invalid, format, args...).At(attribute)
+}
+
+// checkName passes an empty name, which is one that is not known yet.
+func checkName(name string) *platform.Error {
+	if name == "" || validName.MatchString(name) {
+		return nil
+	}
+	return invalid(platform.AttrName, "Azure does not take the name %q", name).
+		Advise("Use up to 80 ASCII letters, digits and `._-`, with a letter or digit first, and no `.` or `-` last.")
+}
+
+func checkMetadata(metadata platform.Metadata) *platform.Error {
+	for key, value := range metadata.Labels {
+		if strings.ContainsAny(key, `<>%&\?/`) || strings.ContainsFunc(key, unicode.IsControl) || key != strings.TrimSpace(key) {
+			return invalid(platform.AttrLabels, "Azure does not take the tag name %q", key).Advise("Use none of `< > %% & \\ ? /`, and no outer spaces.")
+		}
+		if err := cmp.Or(
+			driverkit.OverLimit(platform.AttrLabels, "a label key has", utf8.RuneCountInString(key), maxTagKey, "characters"),
+			driverkit.OverLimit(platform.AttrLabels, "the label "+key+" has", utf8.RuneCountInString(value), maxTagValue, "characters"),
+		); err != nil {
+			return err
+		}
+	}
+	return cmp.Or(driverkit.OverLimit(platform.AttrLabels, "there are", len(metadata.Labels), maxLabels, "labels"), driverkit.CheckDescription(metadata))
+}
+
+// CheckServerLimits implements platform.LimitChecker.
+func (d *Driver) CheckServerLimits(spec platform.ServerSpec) *platform.Error {
+	if allDigits.MatchString(spec.Name) {
+		return invalid(platform.AttrName, "Azure does not take a name that is all digits").Advise("Add a letter.")
+	}
+	if len(spec.DNSSearch) > 0 {
+		return invalid("dns_search", "Azure has no search domains to give a server").Advise("Set them in `user_data`.")
+	}
+	options := serverOptions(spec)
+	return cmp.Or(
+		checkName(spec.Name), checkMetadata(spec.Metadata), driverkit.CheckUserData(spec, maxUserDataBytes), checkNetworks(spec.Networks),
+		d.notOnStackHub(options.Zone != "", AttrZone), d.notOnStackHub(options.ScaleSet != "", AttrScaleSet),
+		d.notOnStackHub(options.UltraDisks, AttrUltraDisks), d.notOnStackHub(options.BootEncryptionSet != "", AttrBootEncryptionSet), d.checkStackHubSKU(options.BootSKU, AttrBootSKU),
+	)
+}
+
+func checkNetworks(networks []platform.Network) *platform.Error {
+	for i, network := range networks {
+		if network.MAC != nil {
+			return invalid(networkAttribute(i), "Azure chooses MAC addresses itself").Advise("Remove `mac_address`.")
+		}
+		for _, address := range network.Addresses {
+			own := address.Masked().Addr().Next()
+			for _, gateway := range network.Gateways {
+				if gateway.Is4() == own.Is4() && gateway != own {
+					return invalid(networkAttribute(i), "on Azure the gateway of %s is %s, and cannot be %s", address.Masked(), own, gateway).
+						Advise("Remove the gateway. A route table on the subnet sends traffic elsewhere.")
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func networkAttribute(index int) platform.Attribute {
+	return platform.Attribute(fmt.Sprintf("%s.%d", platform.AttrNetworks, index))
+}
+
+func (d *Driver) notOnStackHub(used bool, attribute platform.Attribute) *platform.Error {
+	if !used || !d.stackHub {
+		return nil
+	}
+	return invalid(attribute, "Azure Stack Hub does not have `%s`", attribute).Advise("Remove it.")
+}
+
+func (d *Driver) checkStackHubSKU(sku SKU, attribute platform.Attribute) *platform.Error {
+	if d.stackHub && !slices.Contains([]SKU{"", StandardHDD, Premium}, sku) {
+		return invalid(attribute, "Azure Stack Hub has no %s disks", sku).Advise("Choose %s or %s.", StandardHDD, Premium)
+	}
+	return nil
+}
+
+// checkVolume takes the options as they will be, so with those that are left out filled in.
+func (d *Driver) checkVolume(spec platform.VolumeSpec, options VolumeOptions) *platform.Error {
+	wanted, sku := volumeOptions(spec), cmp.Or(options.SKU, StandardHDD)
+	switch {
+	case !sku.tunable() && wanted.IOPS+wanted.ThroughputMBps > 0:
+		return invalid(AttrIOPS, "IOPS and throughput can be set only on %s and %s disks, and this is %s", PremiumV2, Ultra, sku).
+			Advise("Remove `iops` and `throughput_mbps`, or choose another `sku`.")
+	case sku == StandardHDD && options.MaxShares > 1:
+		return invalid(AttrMaxShares, "a %s disk cannot be shared", sku).Advise("Choose an SSD under `sku`.")
+	case sku.zoneRedundant() && options.Zone != "":
+		return invalid(AttrZone, "a %s disk is in all zones", sku).Advise("Remove `zone`, or choose an LRS `sku`.")
+	case d.stackHub && spec.SizeGiB > maxStackHubGiB:
+		return invalid(platform.AttrSize, "Azure Stack Hub's disks end at %d GiB", maxStackHubGiB).Advise("Use several volumes.")
+	}
+	return cmp.Or(
+		checkMetadata(spec.Metadata), d.checkStackHubSKU(wanted.SKU, AttrSKU), d.notOnStackHub(wanted.Zone != "", AttrZone),
+		d.notOnStackHub(wanted.EncryptionSet != "", AttrEncryptionSet), d.notOnStackHub(wanted.MaxShares > 1, AttrMaxShares),
+	)
+}

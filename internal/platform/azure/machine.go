@@ -1,0 +1,172 @@
+package azure
+
+import (
+	"cmp"
+	"context"
+	"strings"
+	"time"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
+	"github.com/google/uuid"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/platform/driverkit"
+)
+
+// machine is one reading of a virtual machine. It is never changed. In a
+// preview it has only what CheckAttach needs.
+type machine struct {
+	id             resourceID
+	readAt         time.Time
+	etag           *string
+	location, zone string
+	// zoneIsOpen means that a scale set has yet to choose the zone.
+	zoneIsOpen bool
+	tags       driverkit.Tags
+	properties armcompute.VirtualMachineProperties
+
+	size size
+	boot bootDisk
+	nics []nic
+}
+
+type bootDisk struct {
+	id, encryptionSet string
+	sku               SKU
+	sizeGiB           int64
+}
+
+// Platform implements platform.Native.
+func (*machine) Platform() string { return "azure" }
+
+func machineOf(server *platform.Server) *machine {
+	m, _ := server.Native.(*machine)
+	return m
+}
+
+func (m *machine) storage() armcompute.StorageProfile { return value(m.properties.StorageProfile) }
+func (m *machine) view() armcompute.VirtualMachineInstanceView {
+	return value(m.properties.InstanceView)
+}
+
+// readModel reads the machine alone, without its size, interfaces and boot disk.
+func (d *Driver) readModel(ctx context.Context, id resourceID) (*machine, error) {
+	c, err := d.connect(ctx)
+	if err != nil {
+		return nil, classify(err)
+	}
+	began := time.Now()
+	vm, err := c.machines.Get(ctx, id.group, id.name, &armcompute.VirtualMachinesClientGetOptions{Expand: new(armcompute.InstanceViewTypesInstanceView)})
+	if err != nil {
+		return nil, classifyRead(err)
+	}
+	id.name = cmp.Or(value(vm.Name), id.name)
+	return &machine{
+		id: id, readAt: began, etag: vm.Etag, location: normalLocation(value(vm.Location)), zone: firstZone(vm.Zones),
+		tags: fromSDKTags(vm.Tags), properties: value(vm.Properties),
+	}, nil
+}
+
+func (d *Driver) readMachine(ctx context.Context, id resourceID) (*machine, error) {
+	m, err := d.readModel(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	var group errgroup.Group
+	group.Go(func() error {
+		table, err := d.sizeTable(ctx, m.location)
+		m.size = table.find(string(value(value(m.properties.HardwareProfile).VMSize)))
+		return err
+	})
+	group.Go(func() (err error) {
+		m.boot, err = d.readBootDisk(ctx, m)
+		return err
+	})
+	group.Go(func() (err error) {
+		m.nics, err = d.readNICs(ctx, m)
+		return err
+	})
+	return m, group.Wait()
+}
+
+// readBootDisk asks the disk itself where it must: a deallocated machine tells little about it.
+func (d *Driver) readBootDisk(ctx context.Context, m *machine) (bootDisk, error) {
+	os := value(m.storage().OSDisk)
+	managed := value(os.ManagedDisk)
+	boot := bootDisk{
+		id: cmp.Or(value(managed.ID), value(value(os.Vhd).URI)), encryptionSet: value(value(managed.DiskEncryptionSet).ID),
+		sku: SKU(value(managed.StorageAccountType)), sizeGiB: int64(value(os.DiskSizeGB)),
+	}
+	id, isManaged := d.parse(diskKind, boot.id)
+	if !isManaged || boot.sizeGiB > 0 && boot.sku != "" {
+		return boot, nil
+	}
+	disk, err := d.readDisk(ctx, id)
+	if err == nil {
+		boot.sizeGiB, boot.sku, boot.encryptionSet = disk.sizeBytes/platform.GiB, disk.SKU, disk.EncryptionSet
+	} else if platform.Is(err, platform.NotFound) {
+		err = nil
+	}
+	return boot, err
+}
+
+// skimAge matches the rate at which Azure allows reads of one machine for good.
+const skimAge = 5 * time.Second
+
+// Server implements platform.Driver.
+func (d *Driver) Server(ctx context.Context, ref platform.Ref) (*platform.Server, error) {
+	return d.serverWithin(ctx, ref, 0)
+}
+
+// SkimServer implements platform.Skimmer. A plan reads a server once for each attachment.
+func (d *Driver) SkimServer(ctx context.Context, ref platform.Ref) (*platform.Server, error) {
+	return d.serverWithin(ctx, ref, skimAge)
+}
+
+func (d *Driver) serverWithin(ctx context.Context, ref platform.Ref, age time.Duration) (*platform.Server, error) {
+	id, err := d.managed(machineKind, ref.ID)
+	if err != nil {
+		return nil, err
+	}
+	for oldest := time.Now().Add(-age); ; d.readings.Forget(id.key()) {
+		m, err := d.readings.Get(ctx, id.key(), func() (*machine, error) { return d.readMachine(ctx, id) })
+		if err != nil {
+			return nil, err
+		}
+		if !m.readAt.Before(oldest) {
+			return d.server(m), nil
+		}
+	}
+}
+
+// FindServer implements platform.Driver. Azure shows a machine from the moment that it accepts it.
+func (d *Driver) FindServer(ctx context.Context, spec platform.ServerSpec) (*platform.Server, error) {
+	return orNil(d.Server(ctx, platform.Ref{ID: d.named(machineKind, spec.Name).String()}))
+}
+
+func orNil[T any](found *T, err error) (*T, error) {
+	if platform.Is(err, platform.NotFound) {
+		return nil, nil
+	}
+	return found, err
+}
+
+// LookupServer takes an id, or the name or vmId of a machine in the provider's group.
+func (d *Driver) LookupServer(ctx context.Context, text string) (*platform.Server, error) {
+	server, err := d.Server(ctx, d.lookup(machineKind, text))
+	vmID, notUUID := uuid.Parse(strings.TrimSpace(text))
+	if notUUID != nil || !platform.Is(err, platform.NotFound) {
+		return server, err
+	}
+	all, listErr := list[struct {
+		ID         string
+		Properties struct{ VMID string }
+	}](ctx, d, d.url(d.groupPath()+joinPath("providers", machineKind.namespace, machineKind.collection), computeAPI))
+	for _, vm := range all {
+		if platform.SameID(vm.Properties.VMID, vmID.String()) {
+			return d.Server(ctx, platform.Ref{ID: vm.ID})
+		}
+	}
+	return nil, cmp.Or(listErr, err)
+}

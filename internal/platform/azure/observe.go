@@ -1,0 +1,150 @@
+package azure
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/platform/driverkit"
+)
+
+func (d *Driver) server(m *machine) *platform.Server {
+	inLowerCase := m.id
+	inLowerCase.group = strings.ToLower(m.id.group)
+	server := &platform.Server{
+		Ref: platform.Ref{ID: m.id.String(), Scope: d.scope()}, Name: m.id.name, CPUs: m.size.CPUs, MemoryMiB: m.size.MemoryMiB,
+		Labels: m.tags.Labels(), Disks: d.disks(m), Slots: m.size.slots(), MayHaveUserData: true, Host: value(m.view().AssignedHost),
+		ProviderID: providerIDScheme + inLowerCase.String(), SystemUUID: value(m.properties.VMID), Native: m,
+	}
+	for _, each := range m.nics {
+		server.Networks, server.Addresses = append(server.Networks, each.network), append(server.Addresses, each.addresses...)
+	}
+	slices.SortStableFunc(server.Addresses, driverkit.IPv4First)
+	server.Status, server.Reason, server.Power = m.state()
+	m.tags.Describe(server)
+	return server
+}
+
+// powerStates gives a state in transition as the one that it comes from.
+var powerStates = map[string]struct {
+	platform.PowerState
+	settled bool
+}{
+	"running": {platform.Running, true}, "stopped": {platform.Stopped, true}, "deallocated": {platform.Deallocated, true},
+	"starting": {platform.Stopped, false}, "stopping": {platform.Running, false}, "deallocating": {platform.Stopped, false},
+}
+
+func (m *machine) state() (status platform.Status, reason string, power platform.PowerState) {
+	status, reason = statusOf(value(m.properties.ProvisioningState))
+	told, hibernated := "", false
+	for _, entry := range m.view().Statuses {
+		code := value(value(entry).Code)
+		switch topic, state, _ := strings.Cut(strings.ToLower(code), "/"); {
+		case topic == "powerstate":
+			told = state
+		case topic == "hibernationstate":
+			hibernated = state == "hibernated"
+		case status == platform.StatusFailed && topic == "provisioningstate":
+			failure := answer{Message: value(entry.Message)}
+			reason = strings.TrimSuffix(code[strings.LastIndex(code, "/")+1:]+": "+failure.text(), ": ")
+		}
+	}
+	known := powerStates[told]
+	if !known.settled && (status == platform.StatusReady || status == platform.StatusFailed && known.PowerState != "") {
+		status, reason = platform.StatusBusy, cmp.Or(told, "no power state yet")
+	}
+	if hibernated && known.PowerState == platform.Deallocated {
+		return status, reason, platform.Suspended
+	}
+	return status, reason, known.PowerState
+}
+
+func (d *Driver) disks(m *machine) []platform.Disk {
+	var disks []platform.Disk
+	if m.boot.id != "" {
+		disks = append(disks, platform.Disk{
+			ID: driverkit.Digest(m.boot.id), Paths: []string{d.diskPath(m.boot.id, value(value(m.storage().OSDisk).Name))},
+			LUN: platform.NoLUN, Address: "os", SizeBytes: m.boot.sizeGiB * platform.GiB, Boot: true, Inborn: true,
+		})
+	}
+	marks := m.tags.Marks(nil)
+	_, overtaken := d.overtaken.Load(m.id.key())
+	for _, entry := range m.dataDisks() {
+		path, lun := d.diskPath(diskID(entry), value(entry.Name)), platform.LUN(value(entry.Lun))
+		disk := platform.Disk{
+			ID: driverkit.Digest(path), Paths: []string{path}, LUN: lun, Address: fmt.Sprint("lun", lun), DevicePath: m.devicePath(lun),
+			SizeBytes: int64(value(entry.DiskSizeGB)) * platform.GiB, Inborn: value(entry.CreateOption) == armcompute.DiskCreateOptionTypesFromImage,
+			Options: DiskOptions{Caching: Caching(value(entry.Caching)), WriteAccelerator: value(entry.WriteAcceleratorEnabled)},
+		}
+		if own := marks.Unfinished && disk.Inborn || slices.Contains(marks.Owned, disk.ID); !own && entry.ManagedDisk != nil {
+			disk.VolumeID = path
+		}
+		if value(entry.ToBeDetached) {
+			disk.State = platform.Leaving
+		} else if overtaken || !m.confirms(entry) {
+			disk.State = platform.Unconfirmed
+		}
+		disks = append(disks, disk)
+	}
+	return disks
+}
+
+// diskPath gives an id the spelling that reading the disk itself would.
+func (d *Driver) diskPath(text, name string) string {
+	id, ok := d.parse(diskKind, text)
+	if !ok {
+		return text
+	}
+	if strings.EqualFold(id.name, name) {
+		id.name = name
+	}
+	return id.String()
+}
+
+func (m *machine) dataDisks() []*armcompute.DataDisk {
+	disks := slices.DeleteFunc(slices.Clone(m.storage().DataDisks), func(entry *armcompute.DataDisk) bool { return entry == nil })
+	slices.SortFunc(disks, func(a, b *armcompute.DataDisk) int { return cmp.Compare(value(a.Lun), value(b.Lun)) })
+	return disks
+}
+
+func diskID(entry *armcompute.DataDisk) string {
+	return cmp.Or(value(value(entry.ManagedDisk).ID), value(value(entry.Vhd).URI))
+}
+
+// confirms reports whether a listed disk is known to have been attached. After
+// a failed update the instance view tells, by names, which may repeat.
+func (m *machine) confirms(entry *armcompute.DataDisk) bool {
+	if status, _ := statusOf(value(m.properties.ProvisioningState)); status != platform.StatusFailed {
+		return true
+	}
+	missing := 0
+	for _, other := range m.dataDisks() {
+		if strings.EqualFold(value(other.Name), value(entry.Name)) {
+			missing++
+		}
+	}
+	for _, view := range m.view().Disks {
+		if strings.EqualFold(value(value(view).Name), value(entry.Name)) && slices.ContainsFunc(view.Statuses, func(s *armcompute.InstanceViewStatus) bool {
+			return strings.EqualFold(value(value(s).Code), "ProvisioningState/"+stateSucceeded)
+		}) {
+			missing--
+		}
+	}
+	return missing <= 0
+}
+
+func (m *machine) controller() string {
+	return cmp.Or(string(value(m.storage().DiskControllerType)), scsi)
+}
+
+// devicePath rests on the udev rules that Azure's Linux images have.
+func (m *machine) devicePath(lun platform.LUN) string {
+	if strings.EqualFold(m.controller(), nvme) {
+		return fmt.Sprint("/dev/disk/azure/data/by-lun/", lun)
+	}
+	return fmt.Sprint("/dev/disk/azure/scsi1/lun", lun)
+}

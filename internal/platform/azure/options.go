@@ -1,0 +1,144 @@
+package azure
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+)
+
+// The attributes of this driver's options.
+const (
+	AttrMachineType       platform.Attribute = "azure.machine_type"
+	AttrZone              platform.Attribute = "azure.zone"
+	AttrScaleSet          platform.Attribute = "azure.scale_set_id"
+	AttrAdminUsername     platform.Attribute = "azure.admin_username"
+	AttrSSHKeys           platform.Attribute = "azure.ssh_public_keys"
+	AttrAdminPassword     platform.Attribute = "azure.admin_password_wo"
+	AttrComputerName      platform.Attribute = "azure.computer_name"
+	AttrUltraDisks        platform.Attribute = "azure.ultra_disks"
+	AttrBootSKU           platform.Attribute = "azure.boot_disk_sku"
+	AttrBootEncryptionSet platform.Attribute = "azure.boot_disk_encryption_set_id"
+
+	AttrSKU           platform.Attribute = "azure.sku"
+	AttrEncryptionSet platform.Attribute = "azure.disk_encryption_set_id"
+	AttrMaxShares     platform.Attribute = "azure.max_shares"
+	AttrIOPS          platform.Attribute = "azure.iops"
+	AttrThroughput    platform.Attribute = "azure.throughput_mbps"
+
+	AttrCaching          platform.Attribute = "azure.caching"
+	AttrWriteAccelerator platform.Attribute = "azure.write_accelerator"
+	AttrForceDetach      platform.Attribute = "azure.force_detach"
+)
+
+// SKU is a type of managed disk.
+type SKU string
+
+// The values of SKU.
+const (
+	StandardHDD    SKU = "Standard_LRS"
+	StandardSSD    SKU = "StandardSSD_LRS"
+	StandardSSDZRS SKU = "StandardSSD_ZRS"
+	Premium        SKU = "Premium_LRS"
+	PremiumZRS     SKU = "Premium_ZRS"
+	PremiumV2      SKU = "PremiumV2_LRS"
+	Ultra          SKU = "UltraSSD_LRS"
+)
+
+// BootSKUs can hold an operating system, and SKUs are all.
+var (
+	BootSKUs = []SKU{StandardHDD, StandardSSD, StandardSSDZRS, Premium, PremiumZRS}
+	SKUs     = []SKU{StandardHDD, StandardSSD, StandardSSDZRS, Premium, PremiumZRS, PremiumV2, Ultra}
+)
+
+// tunable disks have IOPS and throughput of their own, and no host cache.
+func (s SKU) tunable() bool { return s == PremiumV2 || s == Ultra }
+
+func (s SKU) premium() bool { return s == Premium || s == PremiumZRS || s.tunable() }
+
+func (s SKU) zoneRedundant() bool { return s == StandardSSDZRS || s == PremiumZRS }
+
+// Caching is a mode of the host's disk cache.
+type Caching string
+
+// The values of Caching.
+const (
+	NoCaching Caching = "None"
+	ReadOnly  Caching = "ReadOnly"
+	ReadWrite Caching = "ReadWrite"
+)
+
+// DefaultAdmin is the account of a server that names none.
+const DefaultAdmin = "azureuser"
+
+// ServerOptions implement platform.ServerOptions.
+type ServerOptions struct {
+	MachineType, Zone, ScaleSet string
+	AdminUsername, ComputerName string
+	SSHKeys                     []string
+	AdminPassword               string
+	UltraDisks                  bool
+	BootSKU                     SKU
+	BootEncryptionSet           string
+}
+
+// CreationInputs implements platform.Options.
+func (o ServerOptions) CreationInputs() string {
+	return strings.ToLower(fmt.Sprintf("%q %q %t", []string{
+		o.MachineType, o.Zone, o.ScaleSet, o.AdminUsername, o.ComputerName, string(o.BootSKU), o.BootEncryptionSet,
+	}, o.SSHKeys, o.UltraDisks))
+}
+
+func serverOptions(spec platform.ServerSpec) ServerOptions {
+	options, _ := spec.Options.(ServerOptions)
+	return options
+}
+
+// VolumeOptions implement platform.VolumeOptions.
+type VolumeOptions struct {
+	SKU                             SKU
+	Zone, EncryptionSet             string
+	MaxShares, IOPS, ThroughputMBps int64
+}
+
+// CreationInputs implements platform.Options.
+func (o VolumeOptions) CreationInputs() string {
+	return strings.ToLower(fmt.Sprintf("%q %d", []string{string(o.SKU), o.Zone, o.EncryptionSet}, []int64{o.MaxShares, o.IOPS, o.ThroughputMBps}))
+}
+
+func volumeOptions(spec platform.VolumeSpec) VolumeOptions {
+	options, _ := spec.Options.(VolumeOptions)
+	return options
+}
+
+// DiskOptions implement platform.DiskOptions.
+type DiskOptions struct {
+	// Caching is empty to attach without a cache, and to leave one that is there.
+	Caching          Caching
+	WriteAccelerator bool
+	// ForceDetach allows a detach that has failed to be forced.
+	ForceDetach bool
+}
+
+// Shared implements platform.DiskOptions. On Azure the volume decides.
+func (DiskOptions) Shared() bool { return false }
+
+// Fit implements platform.DiskOptions.
+func (o DiskOptions) Fit(have platform.DiskOptions) platform.Fit {
+	switch observed := diskOptions(have); {
+	case o.WriteAccelerator != observed.WriteAccelerator:
+		return platform.NeedsReattaching
+	case o.Caching != "" && o.Caching != observed.Caching:
+		return platform.NeedsAdjusting
+	default:
+		return platform.Fits
+	}
+}
+
+func (o DiskOptions) caching() Caching { return cmp.Or(o.Caching, NoCaching) }
+
+func diskOptions(options platform.DiskOptions) DiskOptions {
+	own, _ := options.(DiskOptions)
+	return own
+}

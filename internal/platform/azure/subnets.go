@@ -1,0 +1,81 @@
+package azure
+
+import (
+	"context"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+)
+
+type subnetID struct {
+	network resourceID
+	name    string
+}
+
+func (id subnetID) String() string { return id.network.String() + "/subnets/" + id.name }
+
+// parseSubnet takes an id, or NETWORK/SUBNET in the provider's group.
+func (d *Driver) parseSubnet(text string) (subnetID, bool) {
+	if parts := segments(text); len(parts) == 2 {
+		return subnetID{d.named(networkKind, parts[0]), parts[1]}, true
+	}
+	network, below, ok := d.parseWithin(networkKind, text)
+	if !ok || len(below) != 2 || !strings.EqualFold(below[0], "subnets") {
+		return subnetID{}, false
+	}
+	return subnetID{network, below[1]}, true
+}
+
+// subnet holds the address ranges, or none if the account may not read them.
+type subnet []netip.Prefix
+
+func (s subnet) prefixOf(address netip.Addr) netip.Prefix {
+	for _, prefix := range s {
+		if prefix.Contains(address) {
+			return netip.PrefixFrom(address, prefix.Bits())
+		}
+	}
+	return netip.PrefixFrom(address, address.BitLen())
+}
+
+func (d *Driver) subnet(ctx context.Context, id subnetID) (subnet, error) {
+	return d.subnets.Get(ctx, strings.ToLower(id.String()), func() (ranges subnet, _ error) {
+		record, err := get[struct {
+			Properties struct {
+				AddressPrefix   string
+				AddressPrefixes []string
+			}
+		}](ctx, d, id.network.path()+joinPath("subnets", id.name), networkAPI)
+		if platform.Is(err, platform.Denied) {
+			return nil, nil
+		}
+		for _, text := range append(record.Properties.AddressPrefixes, record.Properties.AddressPrefix) {
+			if prefix, err := netip.ParsePrefix(text); err == nil {
+				ranges = append(ranges, prefix)
+			}
+		}
+		return ranges, err
+	})
+}
+
+// checkNetwork returns the subnet of a network that can be had.
+func (d *Driver) checkNetwork(ctx context.Context, network platform.Network, index int) (subnetID, error) {
+	const forms = "Give a subnet's id, or NETWORK/SUBNET for one in the provider's resource group."
+	id, ok := d.parseSubnet(network.Name)
+	if !ok {
+		return id, invalid(networkAttribute(index), "%q does not name a subnet", network.Name).Advise(forms)
+	}
+	ranges, err := d.subnet(ctx, id)
+	if platform.Is(err, platform.NotFound) {
+		return id, invalid(networkAttribute(index), "there is no subnet %s", id).Advise(forms)
+	}
+	for _, address := range network.Addresses {
+		if len(ranges) > 0 && !slices.Contains(ranges, address.Masked()) {
+			return id, invalid(networkAttribute(index), "%s is not an address of the subnet %q, which has %s", address, id.name, ranges).
+				Advise("Choose one in its range, with its prefix length.")
+		}
+	}
+	return id, err
+}

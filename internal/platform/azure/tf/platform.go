@@ -1,0 +1,141 @@
+// Package tf is the Azure driver's part of the Terraform schemas.
+package tf
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+
+	"github.com/hashicorp/terraform-plugin-framework/provider/schema"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/platform/azure"
+	"github.com/berth/terraform-provider-berth/internal/tfkit"
+)
+
+// Platform describes Azure to the provider.
+func Platform() tfkit.Platform {
+	return tfkit.Platform{Name: "azure", Provider: providerAttribute(), Connect: connect, Server: serverPart(), Volume: volumePart(), Disk: diskPart()}
+}
+
+type providerModel struct {
+	tfkit.Record
+	SubscriptionID      types.String `tfsdk:"subscription_id"`
+	ResourceGroup       types.String `tfsdk:"resource_group"`
+	Location            types.String `tfsdk:"location"`
+	Environment         types.String `tfsdk:"environment"`
+	Endpoint            types.String `tfsdk:"endpoint"`
+	CAFile              types.String `tfsdk:"ca_file"`
+	TenantID            types.String `tfsdk:"tenant_id"`
+	ClientID            types.String `tfsdk:"client_id"`
+	ClientIDFile        types.String `tfsdk:"client_id_file_path"`
+	ClientSecret        types.String `tfsdk:"client_secret"`
+	ClientSecretFile    types.String `tfsdk:"client_secret_file_path"`
+	Certificate         types.String `tfsdk:"client_certificate"`
+	CertificateFile     types.String `tfsdk:"client_certificate_path"`
+	CertificatePassword types.String `tfsdk:"client_certificate_password"`
+	UseOIDC             types.Bool   `tfsdk:"use_oidc"`
+	OIDCToken           types.String `tfsdk:"oidc_token"`
+	OIDCTokenFile       types.String `tfsdk:"oidc_token_file_path"`
+	OIDCRequestURL      types.String `tfsdk:"oidc_request_url"`
+	OIDCRequestToken    types.String `tfsdk:"oidc_request_token"`
+	UseMSI              types.Bool   `tfsdk:"use_msi"`
+	UseCLI              types.Bool   `tfsdk:"use_cli"`
+}
+
+func providerAttribute() schema.SingleNestedAttribute {
+	flag := func(description string) schema.BoolAttribute {
+		return schema.BoolAttribute{Optional: true, MarkdownDescription: description}
+	}
+	return schema.SingleNestedAttribute{
+		Optional: true,
+		MarkdownDescription: "A subscription on Azure or Azure Stack Hub. `azure = {}` takes everything from the environment. The login is the first " +
+			"that is set of certificate, secret, OIDC, managed identity and Azure CLI; one that is given in arguments wins over the variables.",
+		Attributes: map[string]schema.Attribute{
+			"subscription_id": tfkit.Setting("ARM_SUBSCRIPTION_ID", "The subscription."),
+			"resource_group":  tfkit.Setting("ARM_RESOURCE_GROUP", "Where new resources go, and where names are looked up. Those that exist stay where they are."),
+			"location":        tfkit.Setting("ARM_LOCATION", "The region of new resources, such as `eastus2` or `East US 2`. Without one, that of the resource group."),
+			"environment":     tfkit.Setting("ARM_ENVIRONMENT", "`public`, `usgovernment`, `china`, or `stack` for Azure Stack Hub. Without one, `public`."),
+			"endpoint":        tfkit.Setting("ARM_ENDPOINT", "The address of a Resource Manager of your own, which Stack Hub needs. It tells where to log in."),
+			"ca_file":         tfkit.Setting("ARM_CA_FILE", "A PEM or DER file with CA certificates to trust beside the system's."),
+
+			"tenant_id":                   tfkit.Setting("ARM_TENANT_ID", "The Entra tenant."),
+			"client_id":                   tfkit.Setting("ARM_CLIENT_ID", "The application, or a user-assigned managed identity."),
+			"client_id_file_path":         tfkit.Setting("ARM_CLIENT_ID_FILE_PATH", "A file that holds `client_id`."),
+			"client_secret":               tfkit.Secret("ARM_CLIENT_SECRET", "The application's secret."),
+			"client_secret_file_path":     tfkit.Setting("ARM_CLIENT_SECRET_FILE_PATH", "A file that holds `client_secret`."),
+			"client_certificate":          tfkit.Secret("ARM_CLIENT_CERTIFICATE", "The application's certificate with its key: PKCS#12 in base64, or PEM."),
+			"client_certificate_path":     tfkit.Setting("ARM_CLIENT_CERTIFICATE_PATH", "A file with that certificate."),
+			"client_certificate_password": tfkit.Secret("ARM_CLIENT_CERTIFICATE_PASSWORD", "The password of a PKCS#12 certificate."),
+			"oidc_token":                  tfkit.Secret("ARM_OIDC_TOKEN", "A federated token. With `use_oidc`, `TFC_WORKLOAD_IDENTITY_TOKEN` also serves."),
+			"oidc_token_file_path":        tfkit.Setting("ARM_OIDC_TOKEN_FILE_PATH", "A file that holds the token. It is read at each login."),
+			"oidc_request_url":            tfkit.Setting("ARM_OIDC_REQUEST_URL", "Where to ask for the token. GitHub's `ACTIONS_ID_TOKEN_REQUEST_URL` also serves."),
+			"oidc_request_token":          tfkit.Secret("ARM_OIDC_REQUEST_TOKEN", "The bearer token for that request. `ACTIONS_ID_TOKEN_REQUEST_TOKEN` also serves."),
+
+			"use_oidc": flag("Logs in with a federated token. Giving a token or its file implies it. Default: `ARM_USE_OIDC`, else `false`."),
+			"use_msi":  flag("Logs in with the machine's managed identity, which is never tried otherwise. Default: `ARM_USE_MSI`, else `false`."),
+			"use_cli":  flag("Falls back to the login of the Azure CLI. Default: `ARM_USE_CLI`, else `true`."),
+		},
+	}
+}
+
+func connect(object types.Object, env tfkit.Environment) (platform.Driver, error) {
+	m := tfkit.Decode[providerModel](object)
+	credentials, err := m.credentials(env)
+	if err != nil {
+		return nil, err
+	}
+	driver, err := azure.New(azure.Config{
+		SubscriptionID: env.Text(m.SubscriptionID, "ARM_SUBSCRIPTION_ID"), ResourceGroup: env.Text(m.ResourceGroup, "ARM_RESOURCE_GROUP"),
+		Location: env.Text(m.Location, "ARM_LOCATION"), Environment: env.Text(m.Environment, "ARM_ENVIRONMENT"),
+		Endpoint: env.Text(m.Endpoint, "ARM_ENDPOINT"), CAFile: env.Text(m.CAFile, "ARM_CA_FILE"),
+		Credentials: credentials, UserAgent: env.UserAgent, Logger: env.Logger, Dial: env.Dial,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return driver, nil
+}
+
+func (m providerModel) credentials(env tfkit.Environment) (c azure.Credentials, _ error) {
+	// The variables may be another alias's, and must not outrank a login that this one names.
+	way := env
+	if slices.ContainsFunc([]types.String{m.ClientSecret, m.ClientSecretFile, m.Certificate, m.CertificateFile, m.OIDCToken, m.OIDCTokenFile}, given) ||
+		m.UseMSI.ValueBool() {
+		way = env.Without()
+	}
+	secrets := way
+	if m.UseOIDC.ValueBool() {
+		secrets = env.Without()
+	}
+	client := env
+	if given(m.ClientID) || given(m.ClientIDFile) {
+		client = env.Without()
+	}
+	c = azure.Credentials{
+		TenantID: env.Text(m.TenantID, "ARM_TENANT_ID"),
+		ClientID: client.Text(m.ClientID, "ARM_CLIENT_ID"), ClientIDFile: client.Text(m.ClientIDFile, "ARM_CLIENT_ID_FILE_PATH"),
+		ClientSecret: secrets.Text(m.ClientSecret, "ARM_CLIENT_SECRET"), ClientSecretFile: secrets.Text(m.ClientSecretFile, "ARM_CLIENT_SECRET_FILE_PATH"),
+		Certificate: secrets.Text(m.Certificate, "ARM_CLIENT_CERTIFICATE"), CertificateFile: secrets.Text(m.CertificateFile, "ARM_CLIENT_CERTIFICATE_PATH"),
+		CertificatePassword: env.Text(m.CertificatePassword, "ARM_CLIENT_CERTIFICATE_PASSWORD"),
+		OIDCToken:           way.Text(m.OIDCToken, "ARM_OIDC_TOKEN"), OIDCTokenFile: way.Text(m.OIDCTokenFile, "ARM_OIDC_TOKEN_FILE_PATH"),
+		OIDCRequestURL:   cmp.Or(env.Text(m.OIDCRequestURL, "ARM_OIDC_REQUEST_URL"), env.Getenv("ACTIONS_ID_TOKEN_REQUEST_URL")),
+		OIDCRequestToken: cmp.Or(env.Text(m.OIDCRequestToken, "ARM_OIDC_REQUEST_TOKEN"), env.Getenv("ACTIONS_ID_TOKEN_REQUEST_TOKEN")),
+		UseCLI:           true,
+	}
+	var oidcErr, msiErr, cliErr error
+	c.UseOIDC, oidcErr = way.Flag(m.UseOIDC, "ARM_USE_OIDC")
+	c.UseManagedIdentity, msiErr = env.Flag(m.UseMSI, "ARM_USE_MSI")
+	if !m.UseCLI.IsNull() || env.Getenv("ARM_USE_CLI") != "" {
+		c.UseCLI, cliErr = env.Flag(m.UseCLI, "ARM_USE_CLI")
+	}
+	if c.UseOIDC {
+		c.OIDCToken = cmp.Or(c.OIDCToken, way.Getenv("TFC_WORKLOAD_IDENTITY_TOKEN"))
+	} else if !m.UseOIDC.IsNull() {
+		c.OIDCToken, c.OIDCTokenFile = "", ""
+	}
+	return c, errors.Join(oidcErr, msiErr, cliErr)
+}
+
+func given(argument types.String) bool { return argument.ValueString() != "" }
