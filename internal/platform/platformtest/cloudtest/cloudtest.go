@@ -1,0 +1,96 @@
+// Package cloudtest is the part of a platformtest.Harness that is the same for
+// every stand-in built on simkit.
+package cloudtest
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"sync"
+
+	"github.com/berth/terraform-provider-berth/internal/platform/platformtest"
+	"github.com/berth/terraform-provider-berth/internal/sim/simkit"
+)
+
+type rule = simkit.Rule[simkit.Call, simkit.Effect]
+
+// StandIn is a cloud that can be watched and made to misbehave.
+type StandIn interface {
+	simkit.StandIn
+	Inject(rule) (remove func())
+	Calls() []simkit.Call
+}
+
+// Base is embedded in a harness.
+type Base struct {
+	T       platformtest.T
+	standIn StandIn
+	creates []string
+}
+
+// New ends the stand-in with the test, and fails that on any violation. Creates
+// are the methods that make a server or a volume.
+func New(t platformtest.T, standIn StandIn, creates ...string) Base {
+	t.Cleanup(func() {
+		standIn.Close()
+		for _, violation := range standIn.Violations() {
+			t.Errorf("stand-in: %s", violation)
+		}
+	})
+	return Base{t, standIn, creates}
+}
+
+// Must ends the test on an error.
+func (b Base) Must(err error) {
+	if err != nil {
+		b.T.Helper()
+		b.T.Fatalf("%v", err)
+	}
+}
+
+// Intercept implements platformtest.Harness.
+func (b Base) Intercept(decide func(platformtest.Call) platformtest.Fate) func() {
+	// The stand-in matches one call at a time, against the rules in their order.
+	var fate platformtest.Fate
+	removeLosses := b.standIn.Inject(rule{Effect: simkit.LoseReply(), Match: func(call simkit.Call) bool {
+		fate = decide(platformtest.Call{Name: call.Method, Write: call.Write})
+		return fate == platformtest.ReplyLost
+	}})
+	removeRefusals := b.standIn.Inject(rule{
+		Effect: simkit.Refuse(http.StatusServiceUnavailable, 0), Match: func(simkit.Call) bool { return fate == platformtest.Refused },
+	})
+	return func() { removeRefusals(); removeLosses() }
+}
+
+// HoldCreates implements platformtest.Harness.
+func (b Base) HoldCreates() (<-chan struct{}, func()) { return b.Hold(b.creates...) }
+
+// Hold keeps the operations of the methods running until release is called. It
+// closes started once one is running.
+func (b Base) Hold(methods ...string) (started <-chan struct{}, release func()) {
+	running := make(chan struct{})
+	hold, release := simkit.HoldOperation()
+	b.standIn.Inject(rule{Match: simkit.Method(methods...), Effect: hold})
+	b.standIn.Inject(rule{Match: simkit.Method(methods...), Effect: simkit.After(sync.OnceFunc(func() { close(running) }))})
+	return running, release
+}
+
+// Called returns the calls of the methods since the stand-in's log was reset.
+func (b Base) Called(methods ...string) (calls []simkit.Call) {
+	for _, call := range b.standIn.Calls() {
+		if simkit.Method(methods...)(call) {
+			calls = append(calls, call)
+		}
+	}
+	return calls
+}
+
+// DialLoopback keeps a test from reaching a real cloud or a metadata service.
+func DialLoopback(ctx context.Context, network, address string) (net.Conn, error) {
+	if target, err := netip.ParseAddrPort(address); err != nil || !target.Addr().IsLoopback() {
+		return nil, &net.OpError{Op: "dial", Net: network, Err: fmt.Errorf("%s is not on loopback", address)}
+	}
+	return new(net.Dialer).DialContext(ctx, network, address)
+}
