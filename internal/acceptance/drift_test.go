@@ -121,6 +121,11 @@ func TestDiskDrift(t *testing.T) {
 		}
 		move := func(volume string) func() error { return func() error { return s.moveByHand("db", volume, 8) } }
 
+		s.step("putting a listed volume back is no cause for a warning", func() {
+			s.must(detach("data")())
+			s.tryApply().succeeded().wantNoWarnings()
+		})
+
 		drifts := []drift{{"listed volume detached", detach("data"), updated}, {"attachment detached", detach("scratch"), changes{pinned: create}}}
 		if s.hasLUNs() {
 			drifts = append(drifts,

@@ -92,8 +92,9 @@ func (p *planner) keepKnown() {
 		// id. The update that attaches it must not shrink to nothing.
 		plan.AttachedVolumes = types.MapUnknown(placeType)
 	}
-	if p.memory.StaleList {
+	if p.memory.StaleList && plan.Volumes.Equal(prior.Volumes) {
 		// Left alone, the mark would let a later Delete take the volume from this server.
+		// A change of the list writes it anew, as when a detached volume is put back.
 		p.planTidyUp("A server's record of its volumes is out of date", "On the platform, the %s still lists a volume that is no longer in `volumes`. The update mends that record.")
 	}
 	if p.memory.Cordoned && !plan.KubernetesNode.IsNull() && plan.power() == platform.Running {
