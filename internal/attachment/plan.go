@@ -96,6 +96,8 @@ func (r *Resource) checkServer(ctx context.Context, diags *diag.Diagnostics, ver
 	exists := tfkit.IsSet(m.ID)
 	switch {
 	case platform.Is(err, platform.NotFound) && exists, platform.Is(err, platform.Unreachable):
+	case platform.Is(err, platform.NotFound) && r.Client.Capabilities().IDsFollowNames:
+		// This run may yet make it.
 	case err != nil:
 		r.Client.FailPlan(diags, action, err)
 	case exists:

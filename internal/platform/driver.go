@@ -126,6 +126,8 @@ type Capabilities struct {
 	MachineTypes bool
 	// PathsFollowLUNs means that a disk's device path changes with its LUN.
 	PathsFollowLUNs bool
+	// IDsFollowNames means that a configuration can hold an id before its object exists.
+	IDsFollowNames bool
 	// ProviderIDScheme starts every Server.ProviderID, in lower case. LookupServer
 	// finds a server by the rest of that.
 	ProviderIDScheme string

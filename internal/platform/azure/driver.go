@@ -74,7 +74,7 @@ func New(config Config) (*Driver, error) {
 func (d *Driver) Capabilities() platform.Capabilities {
 	return platform.Capabilities{
 		LUNs: lunCount, BatchesDisks: true, BootsAtCreation: true, Deallocates: true,
-		MachineTypes: true, PathsFollowLUNs: true, ProviderIDScheme: providerIDScheme,
+		MachineTypes: true, PathsFollowLUNs: true, IDsFollowNames: true, ProviderIDScheme: providerIDScheme,
 	}
 }
 
