@@ -32,6 +32,7 @@ type stage struct {
 
 var stages = map[string]func(context.Context) (stage, error){
 	"vsphere": startVSphere,
+	"azure":   startAzure,
 }
 
 // The story uses nothing that is new, so most CLIs already on PATH will do.
@@ -55,7 +56,7 @@ func run(ctx context.Context) error {
 		return err
 	}
 
-	fmt.Printf("Building the provider and starting a %s stand-in on loopback...\n", *platform)
+	fmt.Printf("Building the provider and starting the %s stand-in on loopback...\n", *platform)
 	stage, err := start(ctx)
 	if err != nil {
 		return err

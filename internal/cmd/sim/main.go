@@ -7,39 +7,46 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
+	"strings"
 
 	"github.com/berth/terraform-provider-berth/internal/cmd/internal/command"
-	"github.com/berth/terraform-provider-berth/internal/sim/vcenter"
 )
+
+// standIn is a running stand-in, with what its user must know about it.
+type standIn struct {
+	title, example string
+	env            map[string]string
+	// stock lists the objects that a configuration can name, one kind to a line.
+	stock []string
+	close func()
+}
+
+var standIns = map[string]func(context.Context) (standIn, error){
+	"vsphere": startVSphere,
+	"azure":   startAzure,
+}
 
 func main() { command.Main(run) }
 
 func run(ctx context.Context) error {
 	platform := flag.String("platform", "vsphere", "the platform to stand in for")
 	flag.Parse()
-	if *platform != "vsphere" {
-		return fmt.Errorf("there is no stand-in for %q: choose vsphere", *platform)
+	start, ok := standIns[*platform]
+	if !ok {
+		return fmt.Errorf("there is no stand-in for %q: choose %s", *platform, strings.Join(slices.Sorted(maps.Keys(standIns)), " or "))
 	}
-
-	sim, err := vcenter.Start(ctx, vcenter.Options{TaskDuration: 200 * time.Millisecond, GuestBoot: time.Second})
+	sim, err := start(ctx)
 	if err != nil {
 		return err
 	}
-	defer sim.Close()
+	defer sim.close()
 
-	fmt.Print("# A vCenter stand-in is running. It forgets everything when you stop it with Ctrl-C.\n" +
-		"# In another shell, run `make install`, export these, and apply examples/main-job.\n\n")
-	env := sim.Env()
-	for _, name := range slices.Sorted(maps.Keys(env)) {
-		fmt.Printf("export %s='%s'\n", name, env[name])
+	fmt.Printf("# The %s stand-in is running. It forgets everything when you stop it with Ctrl-C.\n"+
+		"# In another shell, run `make install`, export these, and apply %s.\n\n", sim.title, sim.example)
+	for _, name := range slices.Sorted(maps.Keys(sim.env)) {
+		fmt.Printf("export %s='%s'\n", name, sim.env[name])
 	}
-	fmt.Print(`
-# Templates:  ubuntu-24.04, ubuntu-26.04
-# Clusters:   prod, test
-# Datastores: fast, slow
-# Networks:   VM Network, Backend, dv-app
-`)
+	fmt.Println("\n# " + strings.Join(sim.stock, "\n# "))
 	<-ctx.Done()
 	return nil
 }
