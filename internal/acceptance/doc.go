@@ -30,4 +30,16 @@
 //	BERTH_TEST_OTHER_NETWORK   with DHCP
 //
 // The operator's own login trusts VSPHERE_CA_FILE or VSPHERE_ALLOW_UNVERIFIED_SSL, but no thumbprint.
+//
+// `make testacc PLATFORM=azure` takes the provider's ARM_* variables, of which ARM_SUBSCRIPTION_ID,
+// ARM_RESOURCE_GROUP and ARM_LOCATION are needed, and these:
+//
+//	BERTH_TEST_IMAGE          a Linux image with cloud-init, as PUBLISHER:OFFER:SKU:VERSION
+//	BERTH_TEST_OTHER_IMAGE    another such image
+//	BERTH_TEST_NETWORK        NETWORK/SUBNET in the resource group, with a way out for Run Command
+//	BERTH_TEST_OTHER_NETWORK  another subnet of that network
+//	BERTH_TEST_SSH_KEY        a public key
+//
+// Give the tests a resource group of their own in the public cloud, with no policy that adds tags,
+// and a quota of 32 Dsv5 vCPUs. The operator logs in with ARM_CLIENT_SECRET, or else as the Azure CLI.
 package acceptance

@@ -8,6 +8,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"slices"
 	"strings"
@@ -17,6 +18,9 @@ import (
 
 // livePlatform is the one that `make testacc` was asked for.
 var livePlatform = cmp.Or(os.Getenv("BERTH_TEST_PLATFORM"), "vsphere")
+
+// dial is nil, for the provider's own.
+var dial func(ctx context.Context, network, address string) (net.Conn, error)
 
 // prepareProcess tries the credentials once, since a failure in every test could lock the account.
 func prepareProcess() error {

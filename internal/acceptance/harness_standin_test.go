@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/berth/terraform-provider-berth/internal/platform/platformtest/cloudtest"
 	"github.com/berth/terraform-provider-berth/internal/reconcile"
 )
 
@@ -25,6 +26,9 @@ func prepareProcess() (err error) {
 	}
 	return err
 }
+
+// dial keeps the in-process provider from reaching a real cloud.
+var dial = cloudtest.DialLoopback
 
 func on(t *testing.T, chosen []*platform, test func(*scene)) {
 	onStandInsOf(t, chosen, func(s standIn) { test(s.scene) })

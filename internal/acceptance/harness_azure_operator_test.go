@@ -1,0 +1,168 @@
+package acceptance
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strconv"
+
+	"github.com/berth/terraform-provider-berth/internal/sim/arm"
+)
+
+// armOperator works inside the stand-in, where it is neither throttled nor recorded.
+type armOperator struct{ sim *arm.Sim }
+
+func (o armOperator) names(context.Context) (servers, volumes []string, _ error) {
+	var bootDisks []string
+	for _, vm := range o.sim.VMs() {
+		servers, bootDisks = append(servers, vm.Name), append(bootDisks, vm.OSDiskID)
+	}
+	for _, disk := range o.sim.Disks() {
+		if !slices.Contains(bootDisks, disk.ID) {
+			volumes = append(volumes, disk.Name)
+		}
+	}
+	return servers, volumes, nil
+}
+
+func (o armOperator) vm(server string) (arm.VM, error) {
+	vm, ok := o.sim.VM(server)
+	if !ok {
+		return vm, fmt.Errorf("there is no VM %s", server)
+	}
+	return vm, nil
+}
+
+func (o armOperator) server(_ context.Context, server string) (serverView, error) {
+	vm, err := o.vm(server)
+	if err != nil {
+		return serverView{}, err
+	}
+	boot, _ := o.sim.Disk(vm.OSDiskID)
+	view := serverView{
+		ID: vm.ID, Name: vm.Name, Incarnation: vm.UniqueID, Power: power(vm.Power), Size: azureSize(vm.ActualSize),
+		Labels: azureLabels(vm.Tags), Description: vm.Tags[descriptionKey], Unfinished: vm.Tags[unfinishedKey] != "",
+		IPAddress: vm.Addresses[0], Boot: azureBootDisk(boot.ID, int64(boot.SizeGiB)), Volumes: map[string]diskView{},
+	}
+	for _, id := range vm.NICIDs {
+		nic, _ := o.sim.NIC(id)
+		view.Networks = append(view.Networks, azureNetwork(nic.SubnetID))
+	}
+	for _, slot := range vm.DataDisks {
+		if !slot.Attached || slot.Detaching {
+			return view, fmt.Errorf("%s is neither on %s nor off it", slot.Name, vm.Name)
+		}
+		disk, _ := o.sim.Disk(slot.ID)
+		view.Volumes[slot.Name] = azureDataDisk(slot.ID, slot.LUN, int64(disk.SizeGiB))
+	}
+	return view, nil
+}
+
+func (o armOperator) volume(_ context.Context, volume string) (volumeView, error) {
+	disk, ok := o.sim.Disk(volume)
+	if !ok {
+		return volumeView{}, fmt.Errorf("there is no disk %s", volume)
+	}
+	return volumeView{
+		ID: disk.ID, Name: disk.Name, Incarnation: disk.UniqueID, SizeMiB: int64(disk.SizeGiB) << 10,
+		Labels: azureLabels(disk.Tags), Description: disk.Tags[descriptionKey],
+	}, nil
+}
+
+func (o armOperator) boot(_ context.Context, server string) (string, error) {
+	vm, err := o.vm(server)
+	if err == nil && vm.Power != arm.PowerRunning {
+		err = fmt.Errorf("%s is not running", server)
+	}
+	return vm.UniqueID + " " + strconv.Itoa(vm.Boots), err
+}
+
+func (o armOperator) userData(_ context.Context, server string) (string, error) {
+	vm, err := o.vm(server)
+	return vm.CustomData, err
+}
+
+func (o armOperator) createServer(_ context.Context, name, image, network string) error {
+	_, err := o.sim.CreateVM(arm.VMSpec{
+		Name: name, Size: azureSmall.MachineType, Image: image, SubnetID: armNames.subnetID(network), SSHKey: armNames.sshKey, DeleteOption: arm.Delete,
+	})
+	return err
+}
+
+func (o armOperator) createVolume(_ context.Context, name string) error {
+	_, err := o.sim.CreateDisk(arm.DiskSpec{Name: name, SizeGiB: 1})
+	return err
+}
+
+func (o armOperator) deleteServer(_ context.Context, server string) error {
+	return o.sim.DeleteVM(server)
+}
+
+func (o armOperator) deleteVolume(_ context.Context, volume string) error {
+	return o.sim.DeleteDisk(volume)
+}
+
+func (o armOperator) attach(_ context.Context, server, volume string, lun int) error {
+	return o.sim.AttachDisk(server, volume, lun)
+}
+
+func (o armOperator) detach(_ context.Context, server, volume string) error {
+	return o.sim.DetachDisk(server, volume)
+}
+
+func (o armOperator) editServer(_ context.Context, server string, change edit) error {
+	return o.retag(armNames.vmID(path.Base(server)), change)
+}
+
+func (o armOperator) editVolume(_ context.Context, volume string, change edit) error {
+	return o.retag(armNames.diskID(path.Base(volume)), change)
+}
+
+func (o armOperator) retag(id string, change edit) error {
+	tags, err := azureTags(change)
+	for key, value := range tags {
+		if value == "" {
+			err = errors.Join(err, o.sim.DeleteTag(id, key))
+		} else {
+			err = errors.Join(err, o.sim.SetTag(id, key, value))
+		}
+	}
+	return err
+}
+
+func (o armOperator) setPaused(ctx context.Context, server string, paused bool) error {
+	return o.editServer(ctx, server, azurePause(paused))
+}
+
+func (o armOperator) setPower(_ context.Context, server string, to power) error {
+	switch to {
+	case running:
+		return o.sim.StartVM(server)
+	case stopped:
+		return o.sim.StopVM(server)
+	case deallocated:
+		return o.sim.DeallocateVM(server)
+	default:
+		return fmt.Errorf("a VM cannot be %s", to)
+	}
+}
+
+func (o armOperator) setNetwork(_ context.Context, server, network string) error {
+	vm, err := o.vm(server)
+	if err != nil {
+		return err
+	}
+	return o.sim.SetSubnet(vm.NICIDs[0], armNames.subnetID(network))
+}
+
+func (o armOperator) resize(_ context.Context, server string, to size) error {
+	return o.sim.ResizeVM(server, to.MachineType)
+}
+
+func (o armOperator) grow(_ context.Context, volume string, sizeMiB int64) error {
+	return o.sim.GrowDisk(volume, int(sizeMiB>>10))
+}
+
+func (armOperator) close(context.Context) error { return nil }

@@ -1,0 +1,116 @@
+package acceptance
+
+import (
+	"fmt"
+	"maps"
+	"path"
+	"strconv"
+	"strings"
+
+	"github.com/berth/terraform-provider-berth/internal/sim/arm"
+)
+
+var azure = register(platform{
+	name: "azure",
+	traits: traits{
+		address:     lunAddress,
+		deallocates: true, machineTypes: true, reusesIDs: true, bootsAtCreation: true, assignsAddresses: true,
+	},
+	example: "azure",
+	standIn: startBriskAzure,
+	live:    logInToAzure,
+})
+
+func lunAddress(lun int) string { return "lun" + strconv.Itoa(lun) }
+
+var (
+	azureSmall = size{arm.SizeD2sV5, 2, 8 << 10}
+	azureLarge = size{arm.SizeD4sV5, 4, 16 << 10}
+	azureRoomy = size{arm.SizeD8sV5, 8, 32 << 10}
+)
+
+// azureSize has only the name of a size that the portable tests do not use.
+func azureSize(name string) size {
+	for _, known := range []size{azureSmall, azureLarge, azureRoomy} {
+		if strings.EqualFold(known.MachineType, name) {
+			return known
+		}
+	}
+	return size{MachineType: name}
+}
+
+const azureUser = "azureuser"
+
+// azureNames are the objects in a resource group that tests use. Networks are "NETWORK/SUBNET".
+type azureNames struct {
+	subscription, group                      string
+	image, otherImage, network, otherNetwork string
+	sshKey                                   string
+}
+
+func (n azureNames) id(kind, name string) string {
+	return "/subscriptions/" + n.subscription + "/resourceGroups/" + n.group + "/providers/" + kind + "/" + name
+}
+
+func (n azureNames) subnetID(network string) string {
+	return n.id("Microsoft.Network/virtualNetworks", strings.Replace(network, "/", "/subnets/", 1))
+}
+
+func (n azureNames) vmID(name string) string   { return n.id("Microsoft.Compute/virtualMachines", name) }
+func (n azureNames) diskID(name string) string { return n.id("Microsoft.Compute/disks", name) }
+
+func azureSite(operator operator, env map[string]string, names azureNames) site {
+	return site{
+		operator: operator, env: env,
+		image: names.image, otherImage: names.otherImage, network: names.network, otherNetwork: names.otherNetwork,
+		serverOptions: braces(is("machine_type", azureSmall.MachineType), is("admin_username", azureUser), fmt.Sprintf("ssh_public_keys = [%q]", names.sshKey)),
+		volumeOptions: "null",
+		small:         azureSmall, large: azureLarge, roomy: azureRoomy, mainJobSize: azureLarge,
+		exampleNames: map[string]string{arm.UbuntuImage: names.image, "main/app": names.network, arm.SSHPublicKey: names.sshKey},
+		absentServer: names.vmID("berth-test-absent"), absentVolume: names.diskID("berth-test-absent"),
+	}
+}
+
+// azureNetwork turns a subnet's id into "NETWORK/SUBNET".
+func azureNetwork(subnetID string) string {
+	return path.Base(path.Dir(path.Dir(subnetID))) + "/" + path.Base(subnetID)
+}
+
+func azureDataDisk(id string, lun int, sizeGiB int64) diskView {
+	return diskView{LUN: lun, Path: id, Address: lunAddress(lun), DevicePath: "/dev/disk/azure/scsi1/" + lunAddress(lun), SizeMiB: sizeGiB << 10}
+}
+
+func azureBootDisk(id string, sizeGiB int64) diskView {
+	return diskView{LUN: noLUN, Path: id, Address: "os", SizeMiB: sizeGiB << 10}
+}
+
+// azureLabels leaves out the tags that are Berth's own.
+func azureLabels(tags map[string]string) map[string]string {
+	labels := map[string]string{}
+	for key, value := range tags {
+		if !strings.HasPrefix(key, "berth.") {
+			labels[key] = value
+		}
+	}
+	return labels
+}
+
+// azureTags are those that an edit sets, or removes if empty.
+func azureTags(change edit) (map[string]string, error) {
+	if change.name != "" {
+		return nil, fmt.Errorf("nothing on Azure can be renamed to %s", change.name)
+	}
+	tags := map[string]string{}
+	maps.Copy(tags, change.labels)
+	if change.description != nil {
+		tags[descriptionKey] = *change.description
+	}
+	return tags, nil
+}
+
+func azurePause(paused bool) edit {
+	if paused {
+		return label(pausedKey, "restore")
+	}
+	return label(pausedKey, "")
+}
