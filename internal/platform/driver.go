@@ -122,6 +122,8 @@ type Capabilities struct {
 	BootsAtCreation bool
 	// Deallocates means that the power state Deallocated exists.
 	Deallocates bool
+	// DeallocationFreezes means that a deallocated server takes no correction and no marks.
+	DeallocationFreezes bool
 	// MachineTypes means that CPUs and memory follow from the server's options.
 	MachineTypes bool
 	// PathsFollowLUNs means that a disk's device path changes with its LUN.

@@ -151,6 +151,16 @@ func (s *Server) Owns(disk *Disk) bool {
 	}
 }
 
+// CheckBare is a driver's last guard before it deletes a server.
+func (s *Server) CheckBare() error {
+	for i := range s.Disks {
+		if !s.Owns(&s.Disks[i]) {
+			return Errorf(WrongState, "%s is still attached", &s.Disks[i])
+		}
+	}
+	return nil
+}
+
 // ServerPreview is what a driver can tell about a server before making it.
 type ServerPreview struct {
 	// Place identifies where the name must be unique.

@@ -24,6 +24,7 @@ const (
 	SourceNone     SourceKind = ""
 	SourceVolume   SourceKind = "volume_id"
 	SourceSnapshot SourceKind = "snapshot_id"
+	SourceBackup   SourceKind = "backup_id"
 	SourceImage    SourceKind = "image"
 	SourceFile     SourceKind = "vmdk"
 )

@@ -112,16 +112,39 @@ func (e *Engine) UpdateServer(ctx context.Context, ref platform.Ref, goal Server
 		return nil, err
 	}
 	defer run.unlock()
-	if err = run.reach(ctx, goal); err == nil {
-		err = run.finish(ctx, goal.Volumes, "")
-	}
-	if err == nil {
+	if err = run.complete(ctx, goal, ""); err == nil {
 		return run.last, nil
 	}
 	ctx, cancel := e.afterwards(ctx)
 	defer cancel()
 	server, _ := e.ReadServer(ctx, run.ref, slices.Concat(VolumeIDs(goal.Volumes), goal.FormerVolumes))
 	return server, err
+}
+
+// complete reaches a goal and records that. Where a deallocated server takes no
+// more writes, the deallocation comes after both.
+func (r *serverRun) complete(ctx context.Context, goal ServerGoal, token string) error {
+	if err := r.reach(ctx, goal); err != nil {
+		return err
+	}
+	if err := r.finish(ctx, goal.Volumes, token); err != nil || goal.Power != platform.Deallocated {
+		return err
+	}
+	if err := r.powerDown(ctx, goal.Power); err != nil {
+		return err
+	}
+	return r.identify(ctx, goal.Volumes)
+}
+
+// Frozen reports whether a server in that state takes no correction.
+func (e *Engine) Frozen(power platform.PowerState) bool {
+	return e.capabilities.DeallocationFreezes && power == platform.Deallocated
+}
+
+// FrozenRefusal is the error for a change to a server that is to stay frozen.
+func FrozenRefusal(difference platform.Difference) *platform.Error {
+	return platform.Errorf(platform.Invalid, "`%s` cannot be changed while the server is deallocated", difference.Attribute).At(difference.Attribute).
+		Advise("Set `power_state` to \"stopped\" or \"running\" with this change, and deallocate the server again afterwards.")
 }
 
 // reach takes the steps of a create or an update. A server that is to be off
@@ -142,6 +165,9 @@ func (r *serverRun) reach(ctx context.Context, goal ServerGoal) error {
 	if before.Marks.Restarting {
 		// An earlier run stopped it for a change, and did not get to start it.
 		goal.Power = cmp.Or(goal.Power, platform.Running)
+	}
+	if r.engine.Frozen(goal.Power) && !r.engine.Frozen(before.Power) {
+		goal.Power = platform.Stopped
 	}
 	if goal.Power.Off() {
 		if err := r.drained(ctx, func() error { return r.powerDown(ctx, goal.Power) }); err != nil {
@@ -205,6 +231,14 @@ func (r *serverRun) correct(ctx context.Context, goal ServerGoal) ([]platform.Di
 		if refused := firstNeeding(differences, platform.Rebuild); refused != nil {
 			return finished, refused.Err()
 		}
+		if r.engine.Frozen(server.Power) {
+			if goal.Power != platform.Running {
+				return finished, FrozenRefusal(differences[0])
+			}
+			// It was off, so a restart takes nothing from anybody.
+			goal.AllowRestart = true
+			return r.power(ctx, server, log, "the start", platform.Start)
+		}
 		if cause := firstNeeding(differences, platform.Stop); cause != nil && !server.Power.Off() {
 			switch {
 			case !goal.AllowRestart && !goal.Spec.Newborn:
@@ -249,6 +283,10 @@ func (r *serverRun) finish(ctx context.Context, listed []Attachment, token strin
 	if err != nil {
 		return err
 	}
+	return r.identify(ctx, listed)
+}
+
+func (r *serverRun) identify(ctx context.Context, listed []Attachment) error {
 	return r.engine.until(ctx, func(ctx context.Context) (progress, error) {
 		return finished, r.engine.identify(ctx, r.last, VolumeIDs(listed))
 	})

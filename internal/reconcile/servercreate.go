@@ -70,10 +70,7 @@ func (e *Engine) buildServer(ctx context.Context, goal ServerGoal, preview platf
 	}
 	defer run.unlock()
 	run.last, run.current = server, true
-	if err = run.reach(ctx, goal); err == nil {
-		err = run.finish(ctx, goal.Volumes, marks.Token)
-	}
-	switch {
+	switch err = run.complete(ctx, goal, marks.Token); {
 	case err == nil:
 		return run.last, nil
 	case adopted:

@@ -93,7 +93,8 @@ func (r *serverRun) mark(ctx context.Context, edit func(server *platform.Server,
 	return r.until(ctx, func(ctx context.Context, server *platform.Server, log *writeLog) (progress, error) {
 		marks := server.Marks
 		edit(server, &marks)
-		if marks.Equal(server.Marks) {
+		// A frozen server's records are mended once it thaws. Only being unfinished cannot wait.
+		if marks.Equal(server.Marks) || r.engine.Frozen(server.Power) && !server.Marks.Unfinished {
 			return finished, nil
 		}
 		return r.write(ctx, server, log, "the change of Berth's marks", func() error {

@@ -105,7 +105,7 @@ func (p *planner) keepKnown() {
 // planTidyUp plans an update for work that no argument shows, unless a pause
 // would turn that into an error.
 func (p *planner) planTidyUp(summary, detail string) {
-	if p.prior.Status.ValueString() == string(platform.StatusReady) && p.client != nil && p.client.CheckWritable() == nil {
+	if p.prior.Status.ValueString() == string(platform.StatusReady) && p.client != nil && p.client.CheckWritable() == nil && !p.client.Frozen(p.plan.power()) {
 		p.plan.Status = types.StringUnknown()
 		p.diags.AddWarning(summary, fmt.Sprintf(detail, p.prior))
 	}
@@ -146,6 +146,8 @@ func (p *planner) planCorrections(action string, differences []platform.Differen
 		switch {
 		case difference.Needs == platform.Impossible:
 			p.client.FailPlan(p.diags, action, difference.Err())
+		case p.client.Frozen(p.prior.power()) && p.client.Frozen(p.plan.power()):
+			tfkit.Fail(p.diags, action, reconcile.FrozenRefusal(difference))
 		case difference.Deallocated && !staysOn:
 			p.planDeallocation(difference)
 		case difference.Needs != platform.Stop || !staysOn:

@@ -39,9 +39,10 @@ func (r *Resource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *r
 			Optional: true, MarkdownDescription: "What a new volume holds: exactly one of these. Default: nothing. A later change is only recorded.",
 			Attributes: map[string]schema.Attribute{
 				"volume_id": source("A volume to copy. On vSphere it must not be in use by a running server.",
-					stringvalidator.ExactlyOneOf(sibling("snapshot_id"), sibling("image"), sibling("vmdk"))),
+					stringvalidator.ExactlyOneOf(sibling("snapshot_id"), sibling("backup_id"), sibling("image"), sibling("vmdk"))),
 				"snapshot_id": source("A snapshot to copy. On vSphere, `VOLUME_ID/SNAPSHOT_ID`."),
-				"image":       source("An image to copy. vSphere has none for volumes."),
+				"backup_id":   source("A backup to restore, on STACKIT."),
+				"image":       source("An image to copy, written as for a server. Not on vSphere."),
 				"vmdk": source("An existing vSphere disk, such as `[fast] db/db_1.vmdk`, attached or not. It is not copied but becomes the volume, " +
 					"so destroying the volume deletes it."),
 			},

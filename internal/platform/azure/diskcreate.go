@@ -24,8 +24,8 @@ func (d *Driver) origin(ctx context.Context, source platform.Source) (origin, er
 	switch source.Kind {
 	case platform.SourceNone:
 		return origin{data: &armcompute.CreationData{CreateOption: new(armcompute.DiskCreateOptionEmpty)}}, nil
-	case platform.SourceFile:
-		return origin{}, invalid(platform.AttrSource, "`vmdk` is for vSphere").Advise("Use `volume_id`, `snapshot_id` or `image`; import a disk that exists.")
+	case platform.SourceFile, platform.SourceBackup:
+		return origin{}, invalid(platform.AttrSource, "Azure makes no volume from `%s`", source.Kind).Advise("Use `volume_id`, `snapshot_id` or `image`; import a disk that exists.")
 	case platform.SourceImage:
 		found, err := d.image(ctx, source.Value, platform.AttrSource)
 		if err != nil {

@@ -2,8 +2,10 @@ package driverkit
 
 import (
 	"cmp"
+	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/berth/terraform-provider-berth/internal/platform"
 )
@@ -57,4 +59,14 @@ func IPv4First(a, b netip.Addr) int { return cmp.Compare(a.BitLen(), b.BitLen())
 func SameStatic(server *platform.Server, have, want platform.Network) bool {
 	return len(want.Addresses) == 0 && server.Marks.Fingerprint == "" ||
 		slices.EqualFunc(have.Addresses, want.Addresses, func(a, b netip.Prefix) bool { return a.Addr() == b.Addr() })
+}
+
+// Changed compares names in which letter case does not count. It is false for what is left out.
+func Changed[S ~string](want, have S) bool {
+	return want != "" && !strings.EqualFold(strings.TrimSpace(string(want)), string(have))
+}
+
+// NetworkAttribute is that of one entry of `networks`.
+func NetworkAttribute(index int) platform.Attribute {
+	return platform.Attribute(fmt.Sprintf("%s.%d", platform.AttrNetworks, index))
 }

@@ -68,8 +68,8 @@ func (d *Driver) origin(ctx context.Context, spec platform.VolumeSpec) (o origin
 	source := spec.Source
 	switch source.Kind {
 	case platform.SourceNone:
-	case platform.SourceImage:
-		return o, badSource("vSphere makes no volume from an image").Advise("Use `vmdk`, `volume_id` or `snapshot_id`.")
+	case platform.SourceImage, platform.SourceBackup:
+		return o, badSource("vSphere makes no volume from an image or a backup").Advise("Use `vmdk`, `volume_id` or `snapshot_id`.")
 	case platform.SourceFile:
 		if o.storage, o.file, err = d.parseFile(ctx, source.Value); err != nil {
 			return o, err

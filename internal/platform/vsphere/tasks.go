@@ -71,8 +71,7 @@ func (w *taskWatcher) wait(ctx context.Context, ref moRef) (types.AnyType, error
 		case info := <-ended:
 			return w.result(&info)
 		case <-ctx.Done():
-			return nil, platform.Errorf(platform.Failed, "vCenter's task %s was still running when the time was up or the run was interrupted", ref.Value).
-				Advise("It goes on there. Run again to take up its result, with more time under `timeouts` if it needs it.")
+			return nil, driverkit.StillRunning("vCenter's task " + ref.Value)
 		case <-broken:
 			broken = nil
 		case <-time.After(next):

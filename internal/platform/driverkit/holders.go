@@ -1,0 +1,41 @@
+package driverkit
+
+import (
+	"context"
+	"slices"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+)
+
+// ServerReader is a driver that reads servers in both ways.
+type ServerReader interface {
+	platform.Skimmer
+	Server(ctx context.Context, ref platform.Ref) (*platform.Server, error)
+}
+
+// Holder reads the server that a volume names, and never denies what the volume
+// says: a cloud goes on naming a server for a while after that has let go or is
+// gone, and attaches the volume to no other till then.
+func Holder(ctx context.Context, driver ServerReader, ref platform.Ref, name string, volume *platform.Volume) (*platform.Server, error) {
+	unseen := UnseenHolder(ref, name, volume)
+	for _, read := range []func(context.Context, platform.Ref) (*platform.Server, error){driver.SkimServer, driver.Server} {
+		switch server, err := read(ctx, ref); {
+		case platform.Is(err, platform.Denied):
+			return unseen, nil
+		case err != nil && !platform.Is(err, platform.NotFound):
+			return nil, err
+		case err == nil && slices.ContainsFunc(server.Disks, func(disk platform.Disk) bool {
+			return platform.SameID(disk.ID, volume.Ref.ID) || platform.SameID(disk.Paths[0], volume.Ref.ID)
+		}):
+			return server, nil
+		}
+	}
+	unseen.Status, unseen.Reason = platform.StatusDeleting, "the platform has yet to release the volume"
+	return unseen, nil
+}
+
+// UnseenHolder stands for a server that cannot be read.
+func UnseenHolder(ref platform.Ref, name string, volume *platform.Volume) *platform.Server {
+	disk := platform.Disk{ID: volume.Ref.ID, VolumeID: volume.Ref.ID, LUN: platform.NoLUN}
+	return &platform.Server{Ref: ref, Name: name, Status: platform.StatusReady, Disks: []platform.Disk{disk}}
+}

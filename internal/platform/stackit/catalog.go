@@ -1,0 +1,184 @@
+package stackit
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/platform/driverkit"
+)
+
+// entry is what everything that can be named has. A machine type has no id.
+type entry struct{ ID, Name string }
+
+func (e entry) identity() entry { return e }
+
+type identified interface{ identity() entry }
+
+type machineType struct {
+	entry
+	VCPUs int
+	// RAM is in MiB, and Disk, which a server without a boot volume has, in GiB.
+	RAM, Disk int64
+}
+
+func (m machineType) size() driverkit.MachineType {
+	return driverkit.MachineType{Name: m.Name, CPUs: m.VCPUs, MemoryMiB: m.RAM}
+}
+
+type image struct {
+	entry
+	MinDiskSize, Size int64
+}
+
+// leastGiB is the smallest volume that holds the image.
+func (i image) leastGiB() int64 { return max(i.MinDiskSize, (i.Size+platform.GiB-1)/platform.GiB, 1) }
+
+type network struct {
+	entry
+	IPv4, IPv6 struct {
+		Gateway     string
+		Nameservers []string
+		Prefixes    []netip.Prefix
+	}
+}
+
+// catalog is a list that is read once in a run, and again for what it lacks:
+// this run may have made that since.
+type catalog[T identified] struct {
+	noun, path string
+	items      driverkit.Memo[struct{}, []T]
+}
+
+func (c *catalog[T]) all(ctx context.Context, d *Driver) ([]T, error) {
+	return c.items.Get(ctx, struct{}{}, func() ([]T, error) { return list[T](ctx, d, c.path) })
+}
+
+// find takes an id or a name, and blames the attribute unless that finds exactly one.
+func (c *catalog[T]) find(ctx context.Context, d *Driver, text string, attribute platform.Attribute) (one T, _ error) {
+	all, err := c.all(ctx, d)
+	found := meant(all, text)
+	if err == nil && len(found) == 0 {
+		c.items.Forget(struct{}{})
+		all, err = c.all(ctx, d)
+		found = meant(all, text)
+	}
+	switch {
+	case err != nil:
+		return one, err
+	case len(found) == 0:
+		return one, invalid(attribute, "the project has no %s %q", c.noun, text).Advise("Check the name%s.", examples(all))
+	case len(found) > 1:
+		return one, ambiguous(c.noun, text, found).At(attribute)
+	default:
+		return found[0], nil
+	}
+}
+
+// meant prefers an id to a name, and a name as it is written to one in another letter case.
+func meant[T identified](all []T, text string) []T {
+	id, isID := parseID(text)
+	for _, matches := range []func(entry) bool{
+		func(e entry) bool { return isID && e.ID == id },
+		func(e entry) bool { return e.Name == text },
+		func(e entry) bool { return strings.EqualFold(e.Name, strings.TrimSpace(text)) },
+	} {
+		if found := keep(all, func(item T) bool { return matches(item.identity()) }); len(found) > 0 {
+			return found
+		}
+	}
+	return nil
+}
+
+func keep[T any](all []T, wanted func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(all), func(item T) bool { return !wanted(item) })
+}
+
+func ambiguous[T identified](noun, text string, found []T) *platform.Error {
+	ids := make([]string, len(found))
+	for i, item := range found {
+		ids[i] = item.identity().ID
+	}
+	return platform.Errorf(platform.Invalid, "more than one %s is named %q: %s", noun, text, strings.Join(ids, ", ")).Advise("Give the id of the one that you mean.")
+}
+
+// examples lists a short catalog.
+func examples[T identified](all []T) string {
+	const short = 12
+	var names []string
+	for _, item := range all {
+		names = append(names, item.identity().Name)
+	}
+	if slices.Sort(names); len(names) == 0 || len(names) > short {
+		return ""
+	}
+	return fmt.Sprintf("; there are %q", slices.Compact(names))
+}
+
+// machineType holds the named type to the spec's minimums.
+func (d *Driver) machineType(ctx context.Context, name string, spec platform.ServerSpec) (machineType, error) {
+	if name == "" {
+		all, err := d.machineTypes.all(ctx, d)
+		sizes := make([]driverkit.MachineType, len(all))
+		for i, each := range all {
+			sizes[i] = each.size()
+		}
+		return machineType{}, cmp.Or(err, error(invalid(AttrMachineType, "a server on STACKIT needs a machine type").
+			Advise("Set `stackit.machine_type`%s.", driverkit.Suggest(sizes, spec))))
+	}
+	found, err := d.machineTypes.find(ctx, d, name, AttrMachineType)
+	if err != nil {
+		return found, err
+	}
+	if failure := found.size().CheckMinimums(spec); failure != nil {
+		return found, failure
+	}
+	return found, nil
+}
+
+// class is empty for no name.
+func (d *Driver) class(ctx context.Context, name string, attribute platform.Attribute) (string, error) {
+	if name == "" {
+		return "", nil
+	}
+	found, err := d.classes.find(ctx, d, name, attribute)
+	return found.Name, err
+}
+
+// zone gives the metro zone for no name, as STACKIT does for a server.
+func (d *Driver) zone(ctx context.Context, name string) (string, error) {
+	zones, err := d.zones.Get(ctx, struct{}{}, func() ([]string, error) {
+		all, _, err := call[struct{ Items []string }](ctx, d, http.MethodGet, d.endpoint+"/v2/regions/"+d.region+"/availability-zones", none{})
+		return all.Items, err
+	})
+	zone := cmp.Or(normalZone(name), d.region+"-m")
+	if err == nil && !slices.Contains(zones, zone) {
+		err = invalid(AttrZone, "the region %s has no zone %q", d.region, zone).Advise("Set `stackit.zone` to one of %q.", zones)
+	}
+	return zone, err
+}
+
+func normalZone(name string) string { return strings.ToLower(strings.TrimSpace(name)) }
+
+func (d *Driver) checkKeyPair(ctx context.Context, name string) error {
+	if name == "" {
+		return nil
+	}
+	_, err := d.keyPairs.Get(ctx, name, func() (struct{}, error) {
+		if !validKeyPair.MatchString(name) {
+			return struct{}{}, statusError(http.StatusNotFound)
+		}
+		_, _, err := call[none](ctx, d, http.MethodGet, d.endpoint+"/v2/keypairs/"+url.PathEscape(name), none{})
+		return struct{}{}, err
+	})
+	if answered(err, http.StatusNotFound) {
+		return invalid(AttrKeyPair, "the service account has no key pair %q", name).Advise("Check the name. A key pair belongs to the account that made it.")
+	}
+	return err
+}

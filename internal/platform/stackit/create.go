@@ -1,0 +1,145 @@
+package stackit
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/platform/driverkit"
+)
+
+type source struct {
+	Type sourceType `json:"type"`
+	ID   string     `json:"id"`
+}
+
+type sourceType string
+
+const (
+	fromImage    sourceType = "image"
+	fromVolume   sourceType = "volume"
+	fromSnapshot sourceType = "snapshot"
+	fromBackup   sourceType = "backup"
+)
+
+// blueprint is a spec with all that it names resolved. It is also the body that makes the server.
+type blueprint struct {
+	Name        string `json:"name"`
+	MachineType string `json:"machineType"`
+	Zone        string `json:"availabilityZone"`
+	BootVolume  struct {
+		Source              source `json:"source"`
+		Size                int64  `json:"size"`
+		Class               string `json:"performanceClass,omitempty"`
+		DeleteOnTermination bool   `json:"deleteOnTermination"`
+	} `json:"bootVolume"`
+	Networking struct {
+		NetworkID string   `json:"networkId,omitempty"`
+		NICs      []string `json:"nicIds,omitempty"`
+	} `json:"networking"`
+	SecurityGroups []string       `json:"securityGroups,omitempty"`
+	KeyPair        string         `json:"keypairName,omitempty"`
+	UserData       []byte         `json:"userData,omitempty"`
+	Volumes        []string       `json:"volumes,omitempty"`
+	Labels         driverkit.Tags `json:"labels"`
+	Metadata       driverkit.Tags `json:"metadata,omitempty"`
+
+	ports  []port
+	groups []entry
+}
+
+func (d *Driver) blueprint(ctx context.Context, spec platform.ServerSpec) (*blueprint, error) {
+	if err := d.CheckServerLimits(spec); err != nil {
+		return nil, err
+	}
+	if len(spec.Networks) == 0 && !spec.NetworksPending {
+		return nil, invalid(platform.AttrNetworks, "a server on STACKIT needs a network").Advise("Give it one under `networks`.")
+	}
+	options := serverOptions(spec)
+	from, err := d.images.find(ctx, d, spec.Image, platform.AttrImage)
+	if err != nil {
+		return nil, err
+	}
+	size, err := d.machineType(ctx, options.MachineType, spec)
+	if err != nil {
+		return nil, err
+	}
+	b := &blueprint{Name: spec.Name, MachineType: size.Name, KeyPair: options.KeyPair, UserData: spec.UserData.Content}
+	b.BootVolume.Source, b.BootVolume.Size, b.BootVolume.DeleteOnTermination = source{fromImage, from.ID}, max(spec.BootDiskGiB, from.leastGiB()), true
+	if b.BootVolume.Class, err = d.class(ctx, options.BootClass, AttrBootClass); err != nil {
+		return nil, err
+	}
+	if b.Zone, err = d.zone(ctx, options.Zone); err != nil {
+		return nil, err
+	}
+	if b.ports, err = d.ports(ctx, spec); err != nil {
+		return nil, err
+	}
+	if b.groups, err = d.groups(ctx, spec); err != nil {
+		return nil, err
+	}
+	return b, d.checkKeyPair(ctx, options.KeyPair)
+}
+
+// PreviewServer implements platform.Driver.
+func (d *Driver) PreviewServer(ctx context.Context, spec platform.ServerSpec) (platform.ServerPreview, error) {
+	b, err := d.blueprint(ctx, spec)
+	if err != nil {
+		return platform.ServerPreview{}, err
+	}
+	return platform.ServerPreview{Place: d.scope(), ImageID: b.BootVolume.Source.ID, Native: &machine{serverRecord: serverRecord{AvailabilityZone: b.Zone}}}, nil
+}
+
+// CreateServer implements platform.Driver. It returns while the server is still being made.
+func (d *Driver) CreateServer(ctx context.Context, birth platform.ServerBirth) (*platform.Server, error) {
+	b, err := d.blueprint(ctx, birth.Spec)
+	if err != nil {
+		return nil, err
+	}
+	b.Labels, b.Metadata = (&machine{}).tagged(birth.Spec.Metadata, &birth.Marks)
+	for _, attach := range birth.Attach {
+		b.Volumes = append(b.Volumes, attach.Volume.Ref.ID)
+	}
+	if len(b.ports) == 1 && !b.ports[0].static() {
+		// STACKIT then makes the interface itself, and deletes it with the server.
+		b.Networking.NetworkID = b.ports[0].networkID
+		for _, group := range b.groups {
+			b.SecurityGroups = append(b.SecurityGroups, group.Name)
+		}
+	} else {
+		b.Networking.NICs, err = d.makeNICs(ctx, b.Name, b.ports, b.groups)
+	}
+	var made serverRecord
+	if err == nil {
+		made, err = send[serverRecord](ctx, d, http.MethodPost, serversPath, b)
+	}
+	if err == nil {
+		server, err := d.Server(ctx, platform.Ref{ID: made.ID})
+		if platform.Is(err, platform.NotFound) {
+			return d.server(&machine{serverRecord: made}), nil
+		}
+		return server, err
+	}
+	if failure := platform.AsError(err); !failure.Kind.Passes() && b.Networking.NetworkID == "" && d.deleteLeftovers(ctx, b.Name) != nil {
+		return nil, failure.Advise("%s Its interfaces, labelled %s=%s, are left for the next try.", failure.Advice, driverkit.KeyServer, b.Name)
+	}
+	return nil, err
+}
+
+func (d *Driver) deleteLeftovers(ctx context.Context, serverName string) error {
+	left, err := d.leftovers(ctx, serverName)
+	if err != nil {
+		return err
+	}
+	return d.deleteNICs(ctx, left)
+}
+
+// tagged gives the labels and the metadata that say what is wanted. Labels take
+// only short and plain values, so all but the identity goes into the metadata.
+func (m *machine) tagged(wanted platform.Metadata, marks *platform.Marks) (labels, metadata driverkit.Tags) {
+	labels, metadata = m.Labels.WithLabels(wanted), m.Metadata.WithMetadata(platform.Metadata{Description: wanted.Description})
+	if marks != nil {
+		labels, metadata = labels.WithIdentity(*marks), metadata.WithRecords(*marks)
+	}
+	return labels, metadata
+}

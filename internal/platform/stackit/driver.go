@@ -1,0 +1,118 @@
+// Package stackit is the driver for STACKIT IaaS v2. The vendor's SDK only logs
+// in; the few calls that are needed go through a small client of our own.
+package stackit
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"net/http"
+	"regexp"
+	"strings"
+
+	"github.com/google/uuid"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/platform/driverkit"
+)
+
+const (
+	defaultEndpoint  = "https://iaas.api.stackit.cloud"
+	defaultRegion    = "eu01"
+	providerIDScheme = "stackit://"
+)
+
+// Config says how to reach a project.
+type Config struct {
+	// Region and Endpoint may be empty.
+	ProjectID, Region, Endpoint string
+	CAFile                      string
+	Credentials
+
+	UserAgent string
+	Logger    *slog.Logger
+	Dial      driverkit.Dial
+}
+
+// Driver implements platform.Driver.
+type Driver struct {
+	project, region, endpoint string
+	userAgent                 string
+	http                      *http.Client
+	login                     *login
+	log                       *slog.Logger
+
+	machineTypes   catalog[machineType]
+	images         catalog[image]
+	networks       catalog[network]
+	securityGroups catalog[entry]
+	classes        catalog[entry]
+	zones          driverkit.Memo[struct{}, []string]
+	keyPairs       driverkit.Memo[string, struct{}]
+	// readings are by server id.
+	readings  driverkit.Recent[*machine]
+	snapshots driverkit.Recent[[]snapshot]
+}
+
+var _ interface {
+	platform.Driver
+	platform.LimitChecker
+	platform.AttachChecker
+	platform.Skimmer
+	platform.Clearer
+} = (*Driver)(nil)
+
+var validRegion = regexp.MustCompile(`^[a-z]+[0-9]+$`)
+
+// New checks the configuration and returns a Driver. It does not connect.
+func New(config Config) (*Driver, error) {
+	project, isID := parseID(config.ProjectID)
+	if !isID {
+		return nil, invalid("stackit.project_id", "the project id %q is not a UUID", config.ProjectID).Advise("Set `stackit.project_id` or STACKIT_PROJECT_ID.")
+	}
+	region := cmp.Or(strings.ToLower(strings.TrimSpace(config.Region)), defaultRegion)
+	if !validRegion.MatchString(region) {
+		return nil, invalid("stackit.region", "%q is not a region", config.Region).Advise("Set `stackit.region` or STACKIT_REGION to one such as %s, without a zone.", defaultRegion)
+	}
+	endpoint, err := driverkit.ParseAddress(cmp.Or(config.Endpoint, defaultEndpoint))
+	if err != nil {
+		return nil, invalid("stackit.endpoint", "the address of the API %s", err).Advise("Set `stackit.endpoint` or STACKIT_ENDPOINT to one such as %s.", defaultEndpoint)
+	}
+	d := &Driver{
+		project: project, region: region, endpoint: strings.TrimSuffix(endpoint.String(), "/v2"),
+		userAgent: config.UserAgent, log: cmp.Or(config.Logger, slog.New(slog.DiscardHandler)),
+
+		machineTypes: catalog[machineType]{noun: "machine type", path: "/machine-types"}, images: catalog[image]{noun: "image", path: "/images?all=true"},
+		networks: catalog[network]{noun: "network", path: "/networks"}, securityGroups: catalog[entry]{noun: "security group", path: "/security-groups"},
+		classes: catalog[entry]{noun: "performance class", path: "/volume-performance-classes"},
+	}
+	if d.http, err = driverkit.NewHTTPClient("stackit", config.CAFile, config.Dial); err != nil {
+		return nil, err
+	}
+	if d.login, err = newLogin(config.Credentials, d.http.Transport); err != nil {
+		return nil, err
+	}
+	return d, nil
+}
+
+// Capabilities implements platform.Driver.
+func (d *Driver) Capabilities() platform.Capabilities {
+	return platform.Capabilities{BootsAtCreation: true, Deallocates: true, DeallocationFreezes: true, MachineTypes: true, ProviderIDScheme: providerIDScheme}
+}
+
+// Scope is the project in its region.
+func (d *Driver) Scope(context.Context) (string, error) { return d.scope(), nil }
+
+func (d *Driver) scope() string { return "STACKIT project " + d.project + " in " + d.region }
+
+// Close implements platform.Driver. STACKIT has no login to end.
+func (d *Driver) Close(context.Context) error {
+	d.http.CloseIdleConnections()
+	return nil
+}
+
+// parseID takes a UUID in any notation, and gives the only one that the API takes.
+func parseID(text string) (string, bool) {
+	id, err := uuid.Parse(strings.TrimSpace(text))
+	return id.String(), err == nil
+}

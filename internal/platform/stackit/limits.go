@@ -1,0 +1,78 @@
+package stackit
+
+import (
+	"cmp"
+	"regexp"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/platform/driverkit"
+)
+
+const (
+	maxServerName, maxVolumeName = 63, 127
+	maxVolumeDescription         = 255
+	maxVolumeGiB                 = 16000
+	// maxUserDataBytes comes to OpenStack's limit once it is in base64.
+	maxUserDataBytes = 65535 / 4 * 3
+)
+
+var (
+	validServerName = regexp.MustCompile(`^([A-Za-z0-9]([A-Za-z0-9-]*[A-Za-z0-9])?\.)*[A-Za-z0-9]([A-Za-z0-9-]*[A-Za-z0-9])?$`)
+	validVolumeName = regexp.MustCompile(`^[A-Za-z0-9]([A-Za-z0-9 /._-]*[A-Za-z0-9])?$`)
+	validLabel      = regexp.MustCompile(`^[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?$`)
+	validKeyPair    = regexp.MustCompile(`^\.*[A-Za-z0-9@_-][A-Za-z0-9@._-]*$`)
+)
+
+var invalid = driverkit.Invalid
+
+// checkName passes an empty name, which is one that is not known yet.
+func checkName(name string, valid *regexp.Regexp, longest int, inside string) *platform.Error {
+	if name == "" || valid.MatchString(name) && len(name) <= longest {
+		return nil
+	}
+	return invalid(platform.AttrName, "STACKIT does not take the name %q", name).Advise("Use up to %d ASCII letters and digits, with %s between them.", longest, inside)
+}
+
+func checkLabels(labels map[string]string) *platform.Error {
+	for key, value := range labels {
+		if !validLabel.MatchString(key) || strings.HasPrefix(key, "stackit-") || value != "" && !validLabel.MatchString(value) {
+			return invalid(platform.AttrLabels, "STACKIT does not take the label %q = %q", key, value).
+				Advise("Use up to 63 ASCII letters and digits for each, with `.`, `_` or `-` between them, and no key that starts with `stackit-`.")
+		}
+	}
+	return nil
+}
+
+// CheckServerLimits implements platform.LimitChecker.
+func (*Driver) CheckServerLimits(spec platform.ServerSpec) *platform.Error {
+	const ownDNS = "Set them on the network, or in `user_data`."
+	switch {
+	case len(spec.DNSServers) > 0:
+		return invalid("dns_servers", "STACKIT gives a server the name servers of its network").Advise(ownDNS)
+	case len(spec.DNSSearch) > 0:
+		return invalid("dns_search", "STACKIT has no search domains to give a server").Advise("Set them in `user_data`.")
+	}
+	for i, network := range spec.Networks {
+		if network.MAC != nil {
+			return invalid(driverkit.NetworkAttribute(i), "STACKIT chooses MAC addresses itself").Advise("Remove `mac_address`.")
+		}
+	}
+	return cmp.Or(
+		checkName(spec.Name, validServerName, maxServerName, "`-` or `.`"), checkLabels(spec.Metadata.Labels), driverkit.CheckDescription(spec.Metadata),
+		driverkit.CheckUserData(spec, maxUserDataBytes), driverkit.OverLimit(platform.AttrBootDisk, "the boot disk has", int(spec.BootDiskGiB), maxVolumeGiB, "GiB"),
+	)
+}
+
+func checkVolumeLimits(spec platform.VolumeSpec) *platform.Error {
+	description := 0
+	if spec.Metadata.Description != nil {
+		description = utf8.RuneCountInString(*spec.Metadata.Description)
+	}
+	return cmp.Or(
+		checkName(spec.Name, validVolumeName, maxVolumeName, "spaces or `/ . _ -`"), checkLabels(spec.Metadata.Labels),
+		driverkit.OverLimit(platform.AttrDescription, "the description has", description, maxVolumeDescription, "characters"),
+		driverkit.OverLimit(platform.AttrSize, "the volume has", int(spec.SizeGiB), maxVolumeGiB, "GiB"),
+	)
+}

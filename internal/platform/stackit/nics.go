@@ -1,0 +1,206 @@
+package stackit
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"net/netip"
+	"slices"
+	"strconv"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/platform/driverkit"
+)
+
+// keySlot is the label that holds an interface's place in `networks`. It is a stored format.
+const keySlot = "berth.slot"
+
+// nic is a network interface as the API gives it.
+type nic struct {
+	ID, NetworkID, MAC string
+	IPv4, IPv6         netip.Addr
+	// Device is the id of the server that has it.
+	Device         string
+	SecurityGroups []string
+	Labels         driverkit.Tags
+}
+
+func (n nic) path() string { return "/networks/" + n.NetworkID + "/nics/" + n.ID }
+
+// own means that Berth made it, so that it would outlive its server.
+func (n nic) own() bool { return n.Labels.Get(driverkit.KeyServer) != "" }
+
+func (n nic) slot() int {
+	slot, _ := strconv.Atoi(n.Labels.Get(keySlot)) // the one that STACKIT made is the first
+	return slot
+}
+
+func (n nic) addresses() []netip.Addr { return keep([]netip.Addr{n.IPv4, n.IPv6}, netip.Addr.IsValid) }
+
+// readNICs gives none for a server that has gone since it was read.
+func (d *Driver) readNICs(ctx context.Context, m *machine) ([]nic, error) {
+	nics, err := list[nic](ctx, d, m.path()+"/nics")
+	if answered(err, http.StatusNotFound) && m.Status == stateDeleting {
+		return nil, nil
+	}
+	slices.SortStableFunc(nics, func(a, b nic) int { return cmp.Compare(a.slot(), b.slot()) })
+	return nics, err
+}
+
+// port is an interface as it is wanted. It is also the body that makes one.
+type port struct {
+	IPv4           netip.Addr     `json:"ipv4,omitzero"`
+	IPv6           netip.Addr     `json:"ipv6,omitzero"`
+	SecurityGroups []string       `json:"securityGroups,omitempty"`
+	Labels         driverkit.Tags `json:"labels"`
+
+	networkID string
+	slot      int
+}
+
+func (p port) static() bool { return p.IPv4.IsValid() || p.IPv6.IsValid() }
+
+func (p port) servedBy(n nic) bool {
+	return n.NetworkID == p.networkID && cmp.Or(p.IPv4, n.IPv4) == n.IPv4 && cmp.Or(p.IPv6, n.IPv6) == n.IPv6
+}
+
+func (d *Driver) ports(ctx context.Context, spec platform.ServerSpec) ([]port, error) {
+	ports := make([]port, len(spec.Networks))
+	for i, want := range spec.Networks {
+		attribute := driverkit.NetworkAttribute(i)
+		found, err := d.networks.find(ctx, d, want.Name, attribute)
+		if err != nil {
+			return nil, err
+		}
+		ports[i] = port{networkID: found.ID, slot: i}
+		ranges := slices.Concat(found.IPv4.Prefixes, found.IPv6.Prefixes)
+		for _, address := range want.Addresses {
+			if !slices.Contains(ranges, address.Masked()) {
+				return nil, invalid(attribute, "%s is not an address of the network %q, which has %s", address, found.Name, ranges).Advise("Choose one in its range, with its prefix length.")
+			}
+			if address.Addr().Is4() {
+				ports[i].IPv4 = address.Addr()
+			} else {
+				ports[i].IPv6 = address.Addr()
+			}
+		}
+		for _, gateway := range want.Gateways {
+			if text := gateway.String(); text != found.IPv4.Gateway && text != found.IPv6.Gateway {
+				return nil, invalid(attribute, "%s is not the gateway of the network %q", gateway, found.Name).Advise("Remove the gateway: the network gives its own.")
+			}
+		}
+	}
+	return ports, nil
+}
+
+// match pairs ports with interfaces, those with a fixed address first. The API
+// keeps no order of interfaces, so that of `networks` counts only at creation.
+func match(ports []port, nics []nic) (missing []port, spare []nic) {
+	spare = slices.Clone(nics)
+	for _, p := range slices.Concat(keep(ports, port.static), keep(ports, func(p port) bool { return !p.static() })) {
+		if at := slices.IndexFunc(spare, p.servedBy); at >= 0 {
+			spare = slices.Delete(spare, at, at+1)
+		} else {
+			missing = append(missing, p)
+		}
+	}
+	slices.SortFunc(missing, func(a, b port) int { return cmp.Compare(a.slot, b.slot) })
+	return missing, spare
+}
+
+// leftovers are the interfaces that were made for a server of this name, and that none has.
+func (d *Driver) leftovers(ctx context.Context, serverName string) ([]nic, error) {
+	nics, err := list[nic](ctx, d, "/nics"+labelled(driverkit.KeyServer, serverName))
+	return keep(nics, func(n nic) bool { return n.Labels.Get(driverkit.KeyServer) == serverName && n.Device == "" }), err
+}
+
+// makeNICs gives an interface for each port. It takes up what an earlier try
+// left, and deletes the rest of that, which may hold a wanted address.
+func (d *Driver) makeNICs(ctx context.Context, serverName string, ports []port, groups []entry) (ids []string, _ error) {
+	left, err := d.leftovers(ctx, serverName)
+	if err != nil {
+		return nil, err
+	}
+	ids = make([]string, len(ports))
+	for i, p := range ports {
+		if at := slices.IndexFunc(left, func(n nic) bool { return n.slot() == p.slot && p.servedBy(n) }); at >= 0 {
+			ids[i], left = left[at].ID, slices.Delete(left, at, at+1)
+		}
+	}
+	if err := d.deleteNICs(ctx, left); err != nil {
+		return nil, err
+	}
+	for i, p := range ports {
+		if ids[i] != "" {
+			continue
+		}
+		p.SecurityGroups, p.Labels = idsOf(groups), driverkit.Tags{driverkit.KeyServer: serverName, keySlot: strconv.Itoa(p.slot)}
+		made, err := send[nic](ctx, d, http.MethodPost, "/networks/"+p.networkID+"/nics", p)
+		if answered(err, http.StatusConflict) || answered(err, http.StatusBadRequest) {
+			return nil, invalid(driverkit.NetworkAttribute(p.slot), "%s", platform.AsError(err).Cause).Advise("Check that its address is free.")
+		}
+		if err != nil {
+			return nil, err
+		}
+		ids[i] = made.ID
+	}
+	return ids, nil
+}
+
+func (d *Driver) deleteNICs(ctx context.Context, nics []nic) error {
+	for _, n := range nics {
+		if err := write(ctx, d, http.MethodDelete, n.path(), none{}); err != nil && !answered(err, http.StatusNotFound) {
+			return platform.AsError(err).Within("deleting the interface %s", n.ID)
+		}
+	}
+	return nil
+}
+
+// removeNIC deletes an interface of Berth's, in the one call that leaves nothing
+// behind if it can. Any other it only detaches.
+func (d *Driver) removeNIC(ctx context.Context, m *machine, n nic) error {
+	if n.own() && m.aloneOnItsNetwork(n) {
+		return write(ctx, d, http.MethodDelete, m.path()+"/networks/"+n.NetworkID, none{})
+	}
+	if err := write(ctx, d, http.MethodDelete, m.path()+"/nics/"+n.ID, none{}); err != nil || !n.own() {
+		return err
+	}
+	// If it is not free yet, it is a leftover, which goes with the next change or with the server.
+	if err := d.deleteNICs(ctx, []nic{n}); err != nil {
+		d.log.DebugContext(ctx, "an interface is left for later", "cause", err)
+	}
+	return nil
+}
+
+func (m *machine) aloneOnItsNetwork(n nic) bool {
+	return !slices.ContainsFunc(m.nics, func(other nic) bool { return other.ID != n.ID && other.NetworkID == n.NetworkID })
+}
+
+func (d *Driver) groups(ctx context.Context, spec platform.ServerSpec) (groups []entry, _ error) {
+	for _, text := range serverOptions(spec).SecurityGroups {
+		group, err := d.securityGroups.find(ctx, d, text, AttrSecurityGroups)
+		if err != nil {
+			return nil, err
+		}
+		if !slices.Contains(groups, group) {
+			groups = append(groups, group)
+		}
+	}
+	return groups, nil
+}
+
+// idsOf is sorted.
+func idsOf(groups []entry) (ids []string) {
+	for _, group := range groups {
+		ids = append(ids, group.ID)
+	}
+	slices.Sort(ids)
+	return ids
+}
+
+// outsideGroups are the interfaces that are not in exactly the given groups, if any are given.
+func (m *machine) outsideGroups(groups []entry) []nic {
+	return keep(m.nics, func(n nic) bool {
+		return len(groups) > 0 && !slices.Equal(slices.Sorted(slices.Values(n.SecurityGroups)), idsOf(groups))
+	})
+}

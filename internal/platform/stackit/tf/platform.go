@@ -1,0 +1,147 @@
+// Package tf is the STACKIT driver's part of the Terraform schemas.
+package tf
+
+import (
+	"cmp"
+	"encoding/json"
+	"os"
+	"path/filepath"
+
+	"github.com/hashicorp/terraform-plugin-framework/provider/schema"
+	"github.com/hashicorp/terraform-plugin-framework/types"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/platform/driverkit"
+	"github.com/berth/terraform-provider-berth/internal/platform/stackit"
+	"github.com/berth/terraform-provider-berth/internal/tfkit"
+)
+
+// Platform describes STACKIT to the provider.
+func Platform() tfkit.Platform {
+	return tfkit.Platform{Name: "stackit", Provider: providerAttribute(), Connect: connect, Server: serverPart(), Volume: volumePart()}
+}
+
+type providerModel struct {
+	tfkit.Record
+	ProjectID          types.String `tfsdk:"project_id"`
+	Region             types.String `tfsdk:"region"`
+	Endpoint           types.String `tfsdk:"endpoint"`
+	CAFile             types.String `tfsdk:"ca_file"`
+	Key                types.String `tfsdk:"service_account_key"`
+	KeyFile            types.String `tfsdk:"service_account_key_path"`
+	PrivateKey         types.String `tfsdk:"private_key"`
+	PrivateKeyFile     types.String `tfsdk:"private_key_path"`
+	Email              types.String `tfsdk:"service_account_email"`
+	FederatedToken     types.String `tfsdk:"service_account_federated_token"`
+	FederatedTokenFile types.String `tfsdk:"service_account_federated_token_path"`
+	UseOIDC            types.Bool   `tfsdk:"use_oidc"`
+	Token              types.String `tfsdk:"service_account_token"`
+	TokenEndpoint      types.String `tfsdk:"token_custom_endpoint"`
+	CredentialsFile    types.String `tfsdk:"credentials_path"`
+}
+
+func providerAttribute() schema.SingleNestedAttribute {
+	return schema.SingleNestedAttribute{
+		Optional: true,
+		MarkdownDescription: "A project on STACKIT. `stackit = {}` takes everything from the environment. The login is the first that is set of " +
+			"workload identity, key and token: in the arguments, else in the variables, else in the credentials file.",
+		Attributes: map[string]schema.Attribute{
+			"project_id": tfkit.Setting("STACKIT_PROJECT_ID", "The project."),
+			"region":     tfkit.Setting("STACKIT_REGION", "The region. Without one, `eu01`."),
+			"endpoint":   tfkit.Setting("STACKIT_ENDPOINT", "The address of the IaaS API. Without one, STACKIT's."),
+			"ca_file":    tfkit.Setting("STACKIT_CA_FILE", "A PEM or DER file with CA certificates to trust beside the system's."),
+
+			"service_account_key":                  tfkit.Secret("STACKIT_SERVICE_ACCOUNT_KEY", "A key, as the JSON that STACKIT gives."),
+			"service_account_key_path":             tfkit.Setting("STACKIT_SERVICE_ACCOUNT_KEY_PATH", "A file with that key."),
+			"private_key":                          tfkit.Secret("STACKIT_PRIVATE_KEY", "The RSA key in PEM, if the JSON holds none."),
+			"private_key_path":                     tfkit.Setting("STACKIT_PRIVATE_KEY_PATH", "A file with that RSA key."),
+			"service_account_email":                tfkit.Setting("STACKIT_SERVICE_ACCOUNT_EMAIL", "The service account, for workload identity."),
+			"service_account_federated_token":      tfkit.Secret("STACKIT_SERVICE_ACCOUNT_FEDERATED_TOKEN", "An OIDC token for workload identity."),
+			"service_account_federated_token_path": tfkit.Setting("STACKIT_FEDERATED_TOKEN_FILE", "A file that holds that token. It is read at each login."),
+			"service_account_token":                tfkit.Secret("STACKIT_SERVICE_ACCOUNT_TOKEN", "A static access token."),
+			"token_custom_endpoint":                tfkit.Setting("STACKIT_TOKEN_BASEURL", "Where to get tokens, in place of STACKIT's addresses. For workload identity, `STACKIT_IDP_TOKEN_ENDPOINT` comes first."),
+			"credentials_path":                     tfkit.Setting("STACKIT_CREDENTIALS_PATH", "A JSON file that holds those variables. Without one, `~/.stackit/credentials.json` if it exists."),
+			"use_oidc": schema.BoolAttribute{
+				Optional: true,
+				MarkdownDescription: "Asks for workload identity. If no token is given, it takes `TFC_WORKLOAD_IDENTITY_TOKEN`, or else the one that is " +
+					"mounted into a pod. Default: `STACKIT_USE_OIDC`, else `false`.",
+			},
+		},
+	}
+}
+
+func connect(object types.Object, env tfkit.Environment) (platform.Driver, error) {
+	m := tfkit.Decode[providerModel](object)
+	credentials, err := m.login(env)
+	if err != nil {
+		return nil, err
+	}
+	driver, err := stackit.New(stackit.Config{
+		ProjectID: env.Text(m.ProjectID, "STACKIT_PROJECT_ID"), Region: env.Text(m.Region, "STACKIT_REGION"),
+		Endpoint: env.Text(m.Endpoint, "STACKIT_ENDPOINT"), CAFile: env.Text(m.CAFile, "STACKIT_CA_FILE"),
+		Credentials: credentials, UserAgent: env.UserAgent, Logger: env.Logger, Dial: env.Dial,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return driver, nil
+}
+
+const podTokenFile = "/var/run/secrets/stackit.cloud/serviceaccount/token"
+
+// login takes the way in from one place only: the variables may be another alias's.
+func (m providerModel) login(env tfkit.Environment) (stackit.Credentials, error) {
+	c := m.credentials(env.Without())
+	named := !c.Empty()
+	if !named {
+		c = m.credentials(env)
+	}
+	federate, err := env.Flag(m.UseOIDC, "STACKIT_USE_OIDC")
+	if federate && !c.Federated() && (!named || m.UseOIDC.ValueBool()) {
+		c.FederatedToken, c.FederatedTokenFile = env.Getenv("TFC_WORKLOAD_IDENTITY_TOKEN"), podTokenFile
+	}
+	if err == nil && c.Empty() {
+		var stored tfkit.Environment
+		stored, err = m.credentialsFile(env)
+		c = m.credentials(stored)
+	}
+	c.Email = cmp.Or(c.Email, env.Getenv("STACKIT_SERVICE_ACCOUNT_EMAIL"))
+	if c.PrivateKey == "" && c.PrivateKeyFile == "" {
+		c.PrivateKey, c.PrivateKeyFile = env.Getenv("STACKIT_PRIVATE_KEY"), env.Getenv("STACKIT_PRIVATE_KEY_PATH")
+	}
+	if c.Federated() {
+		c.TokenEndpoint = env.Text(m.TokenEndpoint, "STACKIT_IDP_TOKEN_ENDPOINT")
+	}
+	c.TokenEndpoint = cmp.Or(c.TokenEndpoint, env.Text(m.TokenEndpoint, "STACKIT_TOKEN_BASEURL"))
+	return c, err
+}
+
+func (m providerModel) credentials(env tfkit.Environment) stackit.Credentials {
+	return stackit.Credentials{
+		Email:          env.Text(m.Email, "STACKIT_SERVICE_ACCOUNT_EMAIL"),
+		FederatedToken: env.Text(m.FederatedToken, "STACKIT_SERVICE_ACCOUNT_FEDERATED_TOKEN"), FederatedTokenFile: env.Text(m.FederatedTokenFile, "STACKIT_FEDERATED_TOKEN_FILE"),
+		Key: env.Text(m.Key, "STACKIT_SERVICE_ACCOUNT_KEY"), KeyFile: env.Text(m.KeyFile, "STACKIT_SERVICE_ACCOUNT_KEY_PATH"),
+		PrivateKey: env.Text(m.PrivateKey, "STACKIT_PRIVATE_KEY"), PrivateKeyFile: env.Text(m.PrivateKeyFile, "STACKIT_PRIVATE_KEY_PATH"),
+		Token: env.Text(m.Token, "STACKIT_SERVICE_ACCOUNT_TOKEN"),
+	}
+}
+
+// credentialsFile gives the variables that the vendor's file holds.
+func (m providerModel) credentialsFile(env tfkit.Environment) (tfkit.Environment, error) {
+	const attribute = "stackit.credentials_path"
+	path := env.Text(m.CredentialsFile, "STACKIT_CREDENTIALS_PATH")
+	if path == "" {
+		home := cmp.Or(env.Getenv("HOME"), env.Getenv("USERPROFILE"))
+		path = filepath.Join(home, ".stackit", "credentials.json")
+		if _, err := os.Stat(path); home == "" || err != nil {
+			return env.Without(), nil //nolint:nilerr // nobody has asked for the file
+		}
+	}
+	var stored map[string]string
+	text, err := driverkit.ReadText(path, attribute)
+	if err == nil && json.Unmarshal([]byte(text), &stored) != nil {
+		err = driverkit.Invalid(attribute, "%q is not a JSON object of STACKIT_ variables", path).Advise("Give a key's own file as `service_account_key_path`.")
+	}
+	env.Getenv = func(name string) string { return stored[name] }
+	return env, err
+}

@@ -1,0 +1,123 @@
+package stackit
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/platform/driverkit"
+)
+
+const volumesPath = "/volumes"
+
+// volume is one reading of a volume, as the API gives it. It is never changed.
+type volume struct {
+	entry
+	Status                                          state
+	Description, AvailabilityZone, PerformanceClass string
+	ServerID                                        string
+	// Size is in GiB.
+	Size        int64
+	Bootable    bool
+	Labels      driverkit.Tags
+	ImageConfig struct{ DiskBus string }
+}
+
+// Platform implements platform.Native.
+func (*volume) Platform() string { return "stackit" }
+
+func volumeOf(v *platform.Volume) *volume {
+	own, _ := v.Native.(*volume)
+	return own
+}
+
+func (v *volume) path() string { return volumesPath + "/" + v.ID }
+
+// ObservedVolume gives a volume's options as they are.
+func ObservedVolume(observed *platform.Volume) VolumeOptions {
+	v := volumeOf(observed)
+	return VolumeOptions{Zone: v.AvailabilityZone, Class: v.PerformanceClass, Bootable: &v.Bootable}
+}
+
+func (d *Driver) readVolume(ctx context.Context, id string) (*volume, error) {
+	v, err := read[volume](ctx, d, volumesPath, "volume", id)
+	if err == nil && v.Status == stateDeleted {
+		err = gone("volume", v.ID)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &v, nil
+}
+
+// Volume implements platform.Driver.
+func (d *Driver) Volume(ctx context.Context, ref platform.Ref, depth platform.Depth) (*platform.Volume, error) {
+	v, err := d.readVolume(ctx, ref.ID)
+	if err != nil {
+		return nil, err
+	}
+	marks := v.Labels.Marks(nil)
+	observed := &platform.Volume{
+		Ref: platform.Ref{ID: v.ID, Scope: d.scope(), Token: marks.Token}, Name: v.Name, SizeBytes: v.Size * platform.GiB,
+		Labels: v.Labels.Labels(), Description: v.Description, Marks: marks, Native: v,
+	}
+	observed.Status, observed.Reason = v.Status.status()
+	if v.Status == stateReserved && v.ServerID != "" {
+		// That is where a volume rests while its server is deallocated.
+		holder, err := d.readServer(ctx, v.ServerID)
+		if err != nil && !platform.Is(err, platform.NotFound) {
+			return nil, err
+		}
+		if holder.Status == stateDeallocated {
+			observed.Status, observed.Reason = platform.StatusReady, ""
+		}
+	}
+	if depth == platform.Skim {
+		observed.Snapshots, err = d.snapshotsOf(ctx, v, time.Hour)
+	} else if depth == platform.Thorough {
+		observed.Snapshots, err = d.snapshotsOf(ctx, v, 0)
+	}
+	return observed, err
+}
+
+type snapshot struct {
+	entry
+	VolumeID string
+	Status   state
+}
+
+// snapshotsOf gives none if the account may not list them.
+func (d *Driver) snapshotsOf(ctx context.Context, v *volume, age time.Duration) (names []string, _ error) {
+	all, err := d.snapshots.Get(ctx, "", age, func() ([]snapshot, error) {
+		all, err := list[snapshot](ctx, d, "/snapshots")
+		if platform.Is(err, platform.Denied) {
+			return nil, nil
+		}
+		return all, err
+	})
+	for _, s := range all {
+		if s.VolumeID == v.ID && s.Status != stateDeleting && s.Status != stateDeleted {
+			names = append(names, cmp.Or(s.Name, s.ID))
+		}
+	}
+	return names, err
+}
+
+// DevicePath implements platform.Driver, for the virtio bus that images have unless they ask for SCSI.
+func (d *Driver) DevicePath(_ context.Context, v *platform.Volume) (string, error) {
+	return devicePath(v.Ref.ID, ""), nil
+}
+
+// Holders implements platform.Driver.
+func (d *Driver) Holders(ctx context.Context, observed *platform.Volume) ([]*platform.Server, error) {
+	v, err := d.readVolume(ctx, observed.Ref.ID)
+	if err != nil || v.ServerID == "" {
+		return nil, driverkit.UnlessGone(err)
+	}
+	holder, err := driverkit.Holder(ctx, d, platform.Ref{ID: v.ServerID}, v.ServerID, observed)
+	if err != nil {
+		return nil, err
+	}
+	return []*platform.Server{holder}, nil
+}

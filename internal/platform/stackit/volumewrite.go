@@ -1,0 +1,182 @@
+package stackit
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/platform/driverkit"
+)
+
+// newVolume is the body that makes a volume.
+type newVolume struct {
+	Name        string         `json:"name"`
+	Zone        string         `json:"availabilityZone"`
+	Size        int64          `json:"size,omitempty"`
+	Source      source         `json:"source,omitzero"`
+	Class       string         `json:"performanceClass,omitempty"`
+	Bootable    *bool          `json:"bootable,omitempty"`
+	Description *string        `json:"description,omitempty"`
+	Labels      driverkit.Tags `json:"labels"`
+}
+
+// original is what a new volume is a copy of.
+type original struct {
+	ID, AvailabilityZone, PerformanceClass string
+	Size                                   int64
+	// VolumeID is the volume that a snapshot is of.
+	VolumeID string
+}
+
+var sourceTypes = map[platform.SourceKind]sourceType{
+	platform.SourceImage: fromImage, platform.SourceVolume: fromVolume, platform.SourceSnapshot: fromSnapshot, platform.SourceBackup: fromBackup,
+}
+
+func (d *Driver) original(ctx context.Context, from platform.Source) (original, error) {
+	switch from.Kind {
+	case platform.SourceNone:
+		return original{}, nil
+	case platform.SourceFile:
+		return original{}, invalid(platform.AttrSource, "`vmdk` is for vSphere").Advise("Use another source, or import a volume that exists.")
+	case platform.SourceImage:
+		found, err := d.images.find(ctx, d, from.Value, platform.AttrSource)
+		return original{ID: found.ID, Size: found.leastGiB()}, err
+	default:
+	}
+	noun := string(sourceTypes[from.Kind])
+	found, err := read[original](ctx, d, "/"+noun+"s", noun, from.Value)
+	if err == nil && from.Kind == platform.SourceSnapshot {
+		var parent *volume
+		if parent, err = d.readVolume(ctx, found.VolumeID); err == nil {
+			found.AvailabilityZone, found.PerformanceClass = parent.AvailabilityZone, parent.PerformanceClass
+		}
+	}
+	if platform.Is(err, platform.NotFound) {
+		err = invalid(platform.AttrSource, "%s", platform.AsError(err).Cause).Advise("Check the id of the %s.", noun)
+	}
+	return found, err
+}
+
+func (d *Driver) newVolume(ctx context.Context, spec platform.VolumeSpec) (v newVolume, _ error) {
+	if err := checkVolumeLimits(spec); err != nil {
+		return v, err
+	}
+	from, err := d.original(ctx, spec.Source)
+	if err != nil {
+		return v, err
+	}
+	options := volumeOptions(spec)
+	v = newVolume{
+		Name: spec.Name, Size: max(spec.SizeGiB, from.Size), Source: source{sourceTypes[spec.Source.Kind], from.ID},
+		Bootable: options.Bootable, Description: spec.Metadata.Description,
+	}
+	if v.Zone, err = d.zone(ctx, cmp.Or(options.Zone, from.AvailabilityZone)); err != nil {
+		return v, err
+	}
+	if v.Class, err = d.class(ctx, options.Class, AttrClass); err != nil || v.Source.Type != fromVolume && v.Source.Type != fromSnapshot {
+		return v, err
+	}
+	const byBackup = "Remove it, or go by way of a backup."
+	switch {
+	case v.Zone != from.AvailabilityZone:
+		return v, invalid(AttrZone, "a copy stays in the zone of its source, %s", from.AvailabilityZone).Advise(byBackup)
+	case driverkit.Changed(v.Class, from.PerformanceClass):
+		return v, invalid(AttrClass, "a copy keeps the performance class of its source, %s", from.PerformanceClass).Advise(byBackup)
+	}
+	v.Class = ""
+	return v, nil
+}
+
+// PreviewVolume implements platform.Driver.
+func (d *Driver) PreviewVolume(ctx context.Context, spec platform.VolumeSpec) (platform.VolumePreview, error) {
+	_, err := d.newVolume(ctx, spec)
+	return platform.VolumePreview{Place: d.scope()}, err
+}
+
+// CreateVolume implements platform.Driver. It returns while the volume is still being made.
+func (d *Driver) CreateVolume(ctx context.Context, spec platform.VolumeSpec, marks platform.Marks) (platform.Ref, error) {
+	v, err := d.newVolume(ctx, spec)
+	if err != nil {
+		return platform.Ref{}, err
+	}
+	v.Labels = driverkit.Tags{}.WithLabels(spec.Metadata).WithIdentity(marks)
+	made, err := send[entry](ctx, d, http.MethodPost, volumesPath, v)
+	return platform.Ref{ID: made.ID, Scope: d.scope(), Token: marks.Token}, err
+}
+
+// CompareVolume implements platform.Driver.
+func (d *Driver) CompareVolume(_ context.Context, observed *platform.Volume, spec platform.VolumeSpec) ([]platform.Difference, error) {
+	var differences driverkit.Differences
+	v, want := volumeOf(observed), volumeOptions(spec)
+	differences.Refuse(checkVolumeLimits(spec))
+	differences.Fixed(driverkit.Changed(want.Zone, v.AvailabilityZone), AttrZone, "STACKIT does not move a volume between zones")
+	differences.Fixed(driverkit.Changed(want.Class, v.PerformanceClass), AttrClass, "STACKIT's API does not change a volume's class")
+	differences.Add(spec.Name != "" && spec.Name != v.Name, platform.Difference{Attribute: platform.AttrName})
+	differences.Add(want.Bootable != nil && *want.Bootable != v.Bootable, platform.Difference{Attribute: AttrBootable})
+	return differences, nil
+}
+
+type volumePatch struct {
+	Name        string  `json:"name,omitempty"`
+	Description *string `json:"description,omitempty"`
+	Bootable    *bool   `json:"bootable,omitempty"`
+	Labels      changes `json:"labels,omitempty"`
+}
+
+// CorrectVolume implements platform.Driver.
+func (d *Driver) CorrectVolume(ctx context.Context, correction platform.VolumeCorrection) error {
+	v, spec := volumeOf(correction.Have), correction.Want
+	for _, holder := range correction.Holders {
+		defer d.readings.Forget(holder.Ref.ID)
+	}
+	var patch volumePatch
+	switch correction.Difference.Attribute {
+	case platform.AttrSize:
+		return d.grow(ctx, v, spec.SizeGiB, platform.AttrSize)
+	case platform.AttrName:
+		if err := d.checkNameFree(ctx, volumesPath, spec.Name); err != nil {
+			return err
+		}
+		patch.Name = spec.Name
+	case AttrBootable:
+		patch.Bootable = volumeOptions(spec).Bootable
+	case platform.AttrDescription:
+		patch.Description = spec.Metadata.Description
+	case platform.AttrMarks:
+		patch.Labels = changesTo(v.Labels, v.Labels.WithIdentity(correction.Marks))
+	default:
+		patch.Labels = changesTo(v.Labels, v.Labels.WithLabels(spec.Metadata))
+	}
+	return write(ctx, d, http.MethodPatch, v.path(), patch)
+}
+
+// grow tries it while attached, which the vendor's CSI driver does and its manual rules out.
+func (d *Driver) grow(ctx context.Context, v *volume, sizeGiB int64, attribute platform.Attribute) error {
+	err := write(ctx, d, http.MethodPost, v.path()+"/resize", map[string]int64{"size": sizeGiB})
+	if !answered(err, http.StatusConflict) && !answered(err, http.StatusBadRequest) {
+		return err
+	}
+	// A fresh look may show an earlier try at work.
+	refusal := platform.Errorf(platform.WrongState, "%s", platform.AsError(err).Cause).At(attribute)
+	if v.ServerID != "" {
+		return refusal.Advise("Detach the volume from the server %s in an apply of its own, then grow it.", v.ServerID)
+	}
+	return refusal.Advise("Check the volume in STACKIT, then run again.")
+}
+
+// DeleteVolume implements platform.Driver.
+func (d *Driver) DeleteVolume(ctx context.Context, observed *platform.Volume) error {
+	return d.deleteVolume(ctx, volumeOf(observed))
+}
+
+// deleteVolume never cascades. A conflict is tried again, unless snapshots explain it.
+func (d *Driver) deleteVolume(ctx context.Context, v *volume) error {
+	err := write(ctx, d, http.MethodDelete, v.path(), none{})
+	if answered(err, http.StatusConflict) || answered(err, http.StatusBadRequest) {
+		if snapshots, _ := d.snapshotsOf(ctx, v, 0); len(snapshots) > 0 {
+			return platform.Errorf(platform.Invalid, "the volume %s has snapshots: %q", v.ID, snapshots).Advise("Delete them on the platform, then run again.")
+		}
+	}
+	return err
+}
