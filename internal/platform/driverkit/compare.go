@@ -55,10 +55,18 @@ func AsRefusal(err error) *platform.Error {
 func IPv4First(a, b netip.Addr) int { return cmp.Compare(a.BitLen(), b.BitLen()) }
 
 // SameStatic reports whether an interface has the static addresses that are
-// wanted. On a server that Berth did not make, wanting none leaves them open.
+// wanted, in any order. On a server that Berth did not make, wanting none leaves them open.
 func SameStatic(server *platform.Server, have, want platform.Network) bool {
 	return len(want.Addresses) == 0 && server.Marks.Fingerprint == "" ||
-		slices.EqualFunc(have.Addresses, want.Addresses, func(a, b netip.Prefix) bool { return a.Addr() == b.Addr() })
+		slices.Equal(sortedAddresses(have), sortedAddresses(want))
+}
+
+func sortedAddresses(network platform.Network) (addresses []netip.Addr) {
+	for _, prefix := range network.Addresses {
+		addresses = append(addresses, prefix.Addr())
+	}
+	slices.SortFunc(addresses, netip.Addr.Compare)
+	return addresses
 }
 
 // Changed compares names in which letter case does not count. It is false for what is left out.
