@@ -61,7 +61,7 @@ func (disk *disk) checkReach(m *machine, options DiskOptions) *platform.Error {
 		return invalid("", "the volume %q is in %s, and the server in %s", name, disk.location, m.location).Advise("Use a volume in the server's location.")
 	case disk.Zone != "" && disk.Zone != m.zone && (m.zone != "" || !m.zoneIsOpen):
 		return invalid("", "the volume %q is in the zone %s, and the server is not", name, disk.Zone).Advise("Give both the same `azure.zone`, or use a ZRS volume.")
-	case m.size.known && !m.size.takesPremium && disk.SKU.premium():
+	case m.size.refuses(disk.SKU):
 		return invalid("", "the volume %q is %s, which the machine type %s does not take", name, disk.SKU, m.size.Name).Advise("Choose a type with an `s` in its name, or a Standard `sku`.")
 	case disk.SKU == Ultra && !m.takesUltra():
 		return invalid("", "the volume %q is an Ultra disk, and the server is not set up for those", name).Advise("Set `azure.ultra_disks = true` on the server.")
@@ -85,6 +85,7 @@ func (d *Driver) dataDisk(attach platform.Attach, bootEncryptionSet string) *arm
 // release starts a detach, which on Stack Hub is to leave the disk out.
 func (d *Driver) release(disks diskList, id string, force bool) diskList {
 	if d.stackHub {
+		d.omitted.Store(id, struct{}{})
 		return disks.without(id)
 	}
 	if entry := disks.find(id); entry != nil {
@@ -130,11 +131,7 @@ func (d *Driver) ChangeDisks(ctx context.Context, server *platform.Server, chang
 			}
 		}
 		for _, detach := range change.Detach {
-			switch id := detach.Disk.Paths[0]; {
-			case d.stackHub && mend.disks.find(id) == nil:
-				// Left out, the disk would pass for detached while the guest still has it.
-				mend.disks, due = append(mend.disks, m.diskList().find(id)), true
-			case diskOptions(detach.Options).ForceDetach && detach.Disk.State != platform.Leaving && mend.disks.find(id) != nil:
+			if id := detach.Disk.Paths[0]; diskOptions(detach.Options).ForceDetach && detach.Disk.State != platform.Leaving && mend.disks.find(id) != nil {
 				d.log.InfoContext(ctx, "forcing a detach", "server", server.Name, "disk", id)
 				mend.disks, due = d.release(mend.disks, id, true), true
 			}

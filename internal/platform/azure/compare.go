@@ -1,9 +1,12 @@
 package azure
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
 
 	"github.com/berth/terraform-provider-berth/internal/platform"
 	"github.com/berth/terraform-provider-berth/internal/platform/driverkit"
@@ -66,7 +69,9 @@ func (d *Driver) CompareServer(ctx context.Context, server *platform.Server, spe
 		differences.Fixed(len(want.SSHKeys) > 0 && !slices.Equal(keyMaterial(want.SSHKeys), keyMaterial(have.SSHKeys)), AttrSSHKeys, settled)
 	}
 	differences.Add(spec.BootDiskGiB > m.boot.sizeGiB, whileDeallocated(platform.AttrBootDisk, "Azure grows a boot disk"))
-	differences.Add(changed(want.BootSKU, have.BootSKU), whileDeallocated(AttrBootSKU, "Azure converts a boot disk"))
+	// The boot disk's SKU must suit the machine type at every step.
+	converts, conversion := changed(want.BootSKU, have.BootSKU), whileDeallocated(AttrBootSKU, "Azure converts a boot disk")
+	differences.Add(converts && !want.BootSKU.premium(), conversion)
 	if want.BootEncryptionSet != "" && !d.refersTo(encryptionSetKind, want.BootEncryptionSet, have.BootEncryptionSet) {
 		_, err := d.encryptionSet(want.BootEncryptionSet, AttrBootEncryptionSet)
 		differences.Refuse(driverkit.AsRefusal(err))
@@ -76,6 +81,7 @@ func (d *Driver) CompareServer(ctx context.Context, server *platform.Server, spe
 	if err := differences.Absorb(d.compareSize(ctx, server, spec, &differences)); err != nil {
 		return nil, err
 	}
+	differences.Add(converts && want.BootSKU.premium(), conversion)
 	err := differences.Absorb(d.compareNetworks(ctx, server, spec, &differences))
 	return differences, err
 }
@@ -86,6 +92,7 @@ func (d *Driver) compareSize(ctx context.Context, server *platform.Server, spec 
 		if m.size.known {
 			differences.Refuse(m.size.CheckMinimums(spec))
 		}
+		differences.Refuse(m.size.checkBootSKU(serverOptions(spec).BootSKU))
 		return nil
 	}
 	table, err := d.sizeTable(ctx, m.location)
@@ -96,19 +103,8 @@ func (d *Driver) compareSize(ctx context.Context, server *platform.Server, spec 
 	if err != nil {
 		return err
 	}
-	refuse := func(why string) error {
-		return invalid(AttrMachineType, "Azure does not resize from %s to %s: %s", m.size.Name, target.Name, why).
-			Advise("Choose another type, or rebuild the server with `-replace`, which keeps its volumes.")
-	}
-	switch {
-	case !target.known || !m.size.known:
-	case m.size.hasTemporaryDisk && !target.hasTemporaryDisk:
-		return refuse("it would lose its temporary disk")
-	case !slices.ContainsFunc(target.controllers, func(c string) bool { return strings.EqualFold(c, m.controller()) }):
-		return refuse("that has no " + m.controller() + " controller")
-	case len(m.dataDisks()) > target.maxDisks:
-		return invalid(AttrMachineType, "%s takes %d data disks, and the server has %d", target.Name, target.maxDisks, len(m.dataDisks())).
-			Advise("Detach some in an apply of its own, or choose a larger type.")
+	if err := m.checkResize(target, cmp.Or(serverOptions(spec).BootSKU, m.boot.sku)); err != nil {
+		return err
 	}
 	nearby, err := list[struct{ Name string }](ctx, d, d.url(m.id.path()+"/vmSizes", computeAPI))
 	if err != nil {
@@ -118,6 +114,33 @@ func (d *Driver) compareSize(ctx context.Context, server *platform.Server, spec 
 		differences.Add(true, platform.Difference{Attribute: AttrMachineType, Needs: platform.Stop, Reason: "Azure resizes a machine only with a restart"})
 	} else {
 		differences.Add(true, whileDeallocated(AttrMachineType, "its hardware has no "+target.Name+", and Azure moves it"))
+	}
+	return nil
+}
+
+// checkResize takes the SKU that the boot disk will have.
+func (m *machine) checkResize(target size, boot SKU) *platform.Error {
+	refuse := func(why string) *platform.Error {
+		return invalid(AttrMachineType, "Azure does not resize from %s to %s: %s", m.size.Name, target.Name, why).
+			Advise("Choose another type, or rebuild the server with `-replace`, which keeps its volumes.")
+	}
+	switch {
+	case !target.known || !m.size.known:
+	case m.size.hasTemporaryDisk && !target.hasTemporaryDisk:
+		return refuse("it would lose its temporary disk")
+	case !slices.ContainsFunc(target.controllers, func(c string) bool { return strings.EqualFold(c, m.controller()) }):
+		return refuse("that has no " + m.controller() + " controller")
+	case m.zone != "" && !slices.Contains(target.zones, m.zone):
+		return refuse("that is not offered in the zone " + m.zone)
+	case target.refuses(boot):
+		return invalid(AttrMachineType, "%s takes no Premium disks, and the boot disk is one", target.Name).Advise("Set a Standard `azure.boot_disk_sku` too, or choose another type.")
+	case slices.ContainsFunc(m.dataDisks(), func(entry *armcompute.DataDisk) bool {
+		return target.refuses(SKU(value(value(entry.ManagedDisk).StorageAccountType)))
+	}):
+		return invalid(AttrMachineType, "%s takes no Premium disks, and the server has one attached", target.Name).Advise("Detach or convert it in an apply of its own, or choose another type.")
+	case len(m.dataDisks()) > target.maxDisks:
+		return invalid(AttrMachineType, "%s takes %d data disks, and the server has %d", target.Name, target.maxDisks, len(m.dataDisks())).
+			Advise("Detach some in an apply of its own, or choose a larger type.")
 	}
 	return nil
 }
@@ -143,5 +166,7 @@ func (d *Driver) compareNetworks(ctx context.Context, server *platform.Server, s
 		}
 	}
 	differences.Add(len(spec.Networks) != len(server.Networks), whileDeallocated(platform.AttrNetworks, "Azure adds and removes interfaces"))
+	_, spare := d.spareNICs.Load(machineOf(server).id.key())
+	differences.Add(spare, platform.Difference{Attribute: platform.AttrNetworks})
 	return nil
 }

@@ -35,8 +35,13 @@ func (d *Driver) CorrectServer(ctx context.Context, correction platform.ServerCo
 		return d.correctDisk(ctx, id, asVolume[first], platform.VolumeSpec{
 			SizeGiB: spec.BootDiskGiB, Options: VolumeOptions{SKU: options.BootSKU, EncryptionSet: options.BootEncryptionSet},
 		})
+	default:
+		return d.retag(ctx, m, correction)
 	}
-	tags := m.tags.WithMetadata(spec.Metadata)
+}
+
+func (d *Driver) retag(ctx context.Context, m *machine, correction platform.ServerCorrection) error {
+	tags := m.tags.WithMetadata(correction.Want.Metadata)
 	if platform.Differs(correction.Differences, platform.AttrMarks) {
 		tags = tags.WithMarks(correction.Marks)
 	}
@@ -70,11 +75,31 @@ func (d *Driver) resize(ctx context.Context, m *machine, name string) error {
 }
 
 func (d *Driver) changeNICCount(ctx context.Context, m *machine, spec platform.ServerSpec) error {
+	if len(m.nics) == len(spec.Networks) {
+		return d.deleteSpareNICs(ctx, m.id, nil)
+	}
 	kept := min(len(m.nics), len(spec.Networks))
 	added, err := d.makeNICs(ctx, m.id, m.location, spec, kept)
 	if err == nil {
 		err = d.update(ctx, m, patch{properties: armcompute.VirtualMachineProperties{NetworkProfile: networkProfile(slices.Concat(m.nics[:kept], added))}})
 	}
 	// Whichever way that went, it deletes only those that the machine does not have.
-	return cmp.Or(err, d.deleteNICs(ctx, m.id, slices.Concat(m.nics[kept:], added)))
+	return cmp.Or(err, d.deleteSpareNICs(ctx, m.id, slices.Concat(m.nics[kept:], added)))
+}
+
+// deleteSpareNICs remembers the interfaces after a failure that passes: the
+// machine shows them no more, so nothing else would ask for another try.
+func (d *Driver) deleteSpareNICs(ctx context.Context, server resourceID, nics []nic) error {
+	stored, _ := d.spareNICs.LoadAndDelete(server.key())
+	earlier, _ := stored.([]nic)
+	nics = append(earlier, nics...)
+	err := d.deleteNICs(ctx, server, nics)
+	if err == nil {
+		return nil
+	}
+	failure := platform.AsError(err)
+	if failure.Kind.Passes() || failure.Kind == platform.WrongState {
+		d.spareNICs.Store(server.key(), nics)
+	}
+	return failure.Advise("The server does not use it. Delete it in Azure.")
 }

@@ -52,10 +52,11 @@ func (d *Driver) blueprint(ctx context.Context, spec platform.ServerSpec) (b blu
 	if len(spec.Networks) == 0 && !spec.NetworksPending {
 		return b, invalid(platform.AttrNetworks, "a server on Azure needs a network").Advise("Give it a subnet under `networks`.")
 	}
-	for i, network := range spec.Networks {
-		if _, err := d.checkNetwork(ctx, network, i); err != nil {
-			return b, err
-		}
+	if err := b.size.checkBootSKU(options.BootSKU); err != nil {
+		return b, err
+	}
+	if err := d.checkNewNetworks(ctx, spec.Networks); err != nil {
+		return b, err
 	}
 	if b.scaleSet, err = d.checkScaleSet(ctx, options); err != nil {
 		return b, err
@@ -170,6 +171,7 @@ func (d *Driver) CreateServer(ctx context.Context, birth platform.ServerBirth) (
 		return nil, err
 	}
 	nics, err := d.makeNICs(ctx, b.id, b.location, birth.Spec, 0)
+	nameLost := false
 	if err == nil {
 		vm := d.newMachine(b, birth, nics)
 		err = d.putMachine(ctx, b.id, vm)
@@ -178,6 +180,7 @@ func (d *Driver) CreateServer(ctx context.Context, birth platform.ServerBirth) (
 			vm.Properties.StorageProfile.OSDisk.DiskSizeGB = nil
 			err = d.putMachine(ctx, b.id, vm)
 		}
+		nameLost = platform.Is(err, platform.Conflict)
 	}
 	if err == nil || failedLate(err) {
 		server, readErr := d.Server(ctx, platform.Ref{ID: b.id.String()})
@@ -188,7 +191,7 @@ func (d *Driver) CreateServer(ctx context.Context, birth platform.ServerBirth) (
 	if hasCode(err, codeGroupNotFound) {
 		return nil, d.noGroup()
 	}
-	if failure := platform.AsError(err); !failure.Kind.Passes() && ctx.Err() == nil {
+	if failure := platform.AsError(err); (nameLost || !failure.Kind.Passes()) && ctx.Err() == nil {
 		if left := d.deleteNICs(ctx, b.id, nics); left != nil {
 			return nil, failure.Advise("%s Its network interfaces, named %q and so on, are left for the next try.", failure.Advice, nics[0].id.name)
 		}

@@ -100,6 +100,7 @@ func (d *Driver) CorrectVolume(ctx context.Context, correction platform.VolumeCo
 		fallthrough
 	case platform.AttrLabels, platform.AttrDescription:
 		return d.patchDisk(ctx, disk.id, armcompute.DiskUpdate{Tags: toSDKTags(tags)})
+	default:
 	}
 	err := d.correctDisk(ctx, disk.id, attribute, correction.Want)
 	if attribute == platform.AttrSize && disk.inUse() && (platform.Is(err, platform.WrongState) || platform.Is(err, platform.Failed)) {

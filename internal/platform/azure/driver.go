@@ -36,9 +36,11 @@ type Driver struct {
 	sizes       driverkit.Memo[string, sizeTable]
 	images      driverkit.Memo[string, *image]
 	subnets     driverkit.Memo[string, subnet]
-	// readings and overtaken are by the key of a machine's id.
-	readings  driverkit.Memo[string, *machine]
-	overtaken sync.Map
+	// readings, overtaken and spareNICs are by the key of a machine's id.
+	readings             driverkit.Memo[string, *machine]
+	overtaken, spareNICs sync.Map
+	// omitted holds the ids of the disks that this run has left out of a list on Stack Hub.
+	omitted sync.Map
 	// stillborn holds why a disk's creation failed, which the disk itself does not tell.
 	stillborn sync.Map
 }

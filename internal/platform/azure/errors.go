@@ -60,7 +60,7 @@ var advice = map[platform.Kind]string{
 }
 
 // answer is the error in a response. It stands in the Err of a platform.Error.
-type answer struct { //nolint:errname // it is named for what it holds
+type answer struct {
 	Code            errorCode
 	Message, Target string
 	Details         []answer

@@ -159,6 +159,7 @@ func (d *Driver) readGalleryImage(ctx context.Context, galleryID, galleryPath st
 	if err != nil {
 		return found, err
 	}
+	found.learn(definition)
 	versions, err := list[imageRecord](ctx, d, d.url(path+"/versions", galleryAPI))
 	versions = slices.DeleteFunc(versions, func(v imageRecord) bool {
 		if found.id == definitionID {
@@ -171,7 +172,6 @@ func (d *Driver) readGalleryImage(ctx context.Context, galleryID, galleryPath st
 	}
 	newest := slices.MaxFunc(versions, compareVersions)
 	found.versionID = definitionID + "/versions/" + newest.Name
-	found.learn(definition)
 	found.learn(newest)
 	return found, nil
 }

@@ -19,6 +19,7 @@ const (
 	maxLabels        = 35
 	maxUserDataBytes = 65535
 	maxStackHubGiB   = 1023
+	maxBootGiB       = 4095
 	// largeDiskGiB is where caching ends, and older SKUs change their storage.
 	largeDiskGiB = 4096
 )
@@ -63,6 +64,9 @@ func (d *Driver) CheckServerLimits(spec platform.ServerSpec) *platform.Error {
 	}
 	if len(spec.DNSSearch) > 0 {
 		return invalid("dns_search", "Azure has no search domains to give a server").Advise("Set them in `user_data`.")
+	}
+	if spec.BootDiskGiB > maxBootGiB {
+		return invalid(platform.AttrBootDisk, "Azure's boot disks end at %d GiB", maxBootGiB).Advise("Keep the data on a volume.")
 	}
 	options := serverOptions(spec)
 	return cmp.Or(
@@ -121,6 +125,8 @@ func (d *Driver) checkVolume(spec platform.VolumeSpec, options VolumeOptions) *p
 		return invalid(AttrZone, "a %s disk is in all zones", sku).Advise("Remove `zone`, or choose an LRS `sku`.")
 	case d.stackHub && spec.SizeGiB > maxStackHubGiB:
 		return invalid(platform.AttrSize, "Azure Stack Hub's disks end at %d GiB", maxStackHubGiB).Advise("Use several volumes.")
+	case spec.SizeGiB > sku.maxGiB():
+		return invalid(platform.AttrSize, "%s disks end at %d GiB", sku, sku.maxGiB()).Advise("Use several volumes.")
 	}
 	return cmp.Or(
 		checkMetadata(spec.Metadata), d.checkStackHubSKU(wanted.SKU, AttrSKU), d.notOnStackHub(wanted.Zone != "", AttrZone),

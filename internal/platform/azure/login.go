@@ -33,8 +33,14 @@ type login struct {
 	refusal error
 }
 
-// GetToken implements azcore.TokenCredential.
+// GetToken implements azcore.TokenCredential. It tells no lifetime, or each client
+// would keep a copy, and go on sending a token that Azure has refused to another.
 func (l *login) GetToken(ctx context.Context, options policy.TokenRequestOptions) (azcore.AccessToken, error) {
+	token, err := l.current(ctx, options)
+	return azcore.AccessToken{Token: token.Token}, err
+}
+
+func (l *login) current(ctx context.Context, options policy.TokenRequestOptions) (azcore.AccessToken, error) {
 	if err := l.mu.Lock(ctx); err != nil {
 		return azcore.AccessToken{}, err
 	}

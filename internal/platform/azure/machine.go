@@ -29,6 +29,8 @@ type machine struct {
 	size size
 	boot bootDisk
 	nics []nic
+	// clinging are the disks that it has, though they are off its list.
+	clinging []*disk
 }
 
 type bootDisk struct {
@@ -85,6 +87,10 @@ func (d *Driver) readMachine(ctx context.Context, id resourceID) (*machine, erro
 	})
 	group.Go(func() (err error) {
 		m.nics, err = d.readNICs(ctx, m)
+		return err
+	})
+	group.Go(func() (err error) {
+		m.clinging, err = d.readClingingDisks(ctx, m)
 		return err
 	})
 	return m, group.Wait()

@@ -204,6 +204,11 @@ func (d *Driver) writeNIC(ctx context.Context, n nic, want platform.Network, ind
 		if at < 0 {
 			continue
 		}
+		if version == ipv6 && !static[ipv6].IsValid() && slices.ContainsFunc(n.network.Addresses, func(p netip.Prefix) bool { return p.Addr().Is6() }) {
+			// Left as a dynamic one, it would bar subnets that have no IPv6.
+			configurations = slices.Delete(configurations, at, at+1)
+			continue
+		}
 		own := with(member[object](configurations[at], "properties"), "privateIPAllocationMethod", dynamicAllocation)
 		if delete(own, "privateIPAddress"); static[version].IsValid() {
 			own = with(with(own, "privateIPAllocationMethod", staticAllocation), "privateIPAddress", static[version])

@@ -90,6 +90,12 @@ func (d *Driver) disks(m *machine) []platform.Disk {
 		}
 		disks = append(disks, disk)
 	}
+	for _, disk := range m.clinging {
+		path := disk.id.String()
+		disks = append(disks, platform.Disk{
+			ID: driverkit.Digest(path), VolumeID: path, Paths: []string{path}, LUN: platform.NoLUN, SizeBytes: disk.sizeBytes, Options: DiskOptions{}, State: platform.Leaving,
+		})
+	}
 	return disks
 }
 

@@ -55,6 +55,14 @@ var (
 // tunable disks have IOPS and throughput of their own, and no host cache.
 func (s SKU) tunable() bool { return s == PremiumV2 || s == Ultra }
 
+func (s SKU) maxGiB() int64 {
+	const usual, tunable = 32767, 65536
+	if s.tunable() {
+		return tunable
+	}
+	return usual
+}
+
 func (s SKU) premium() bool { return s == Premium || s == PremiumZRS || s.tunable() }
 
 func (s SKU) zoneRedundant() bool { return s == StandardSSDZRS || s == PremiumZRS }

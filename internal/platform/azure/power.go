@@ -1,6 +1,7 @@
 package azure
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -16,9 +17,14 @@ func (d *Driver) SetPower(ctx context.Context, server *platform.Server, action p
 	id := machineOf(server).id
 	switch {
 	case action == platform.Start:
-		return change(ctx, d, id, func(ctx context.Context, c *connection) (*runtime.Poller[armcompute.VirtualMachinesClientStartResponse], error) {
+		err := change(ctx, d, id, func(ctx context.Context, c *connection) (*runtime.Poller[armcompute.VirtualMachinesClientStartResponse], error) {
 			return c.machines.BeginStart(ctx, id.group, id.name, nil)
 		})
+		if missesSomething(err) {
+			// The caller tries again, which works if a deleted disk was the cause.
+			return cmp.Or(d.dropDeletedDisks(ctx, id), err)
+		}
+		return err
 	case action == platform.Deallocate || server.Power == "":
 		// A machine that never got a host has nothing to stop, and only this ends its search for one.
 		return change(ctx, d, id, func(ctx context.Context, c *connection) (*runtime.Poller[armcompute.VirtualMachinesClientDeallocateResponse], error) {
@@ -55,7 +61,7 @@ func (d *Driver) ClearServer(ctx context.Context, last *platform.Server) error {
 		own := &last.Disks[i]
 		option := value(m.storage().OSDisk).DeleteOption
 		if !own.Boot {
-			option = m.diskList().find(own.Paths[0]).DeleteOption
+			option = value(m.diskList().find(own.Paths[0])).DeleteOption
 		}
 		id, managed := d.parse(diskKind, own.Paths[0])
 		if !managed || !last.Owns(own) || value(option) == armcompute.DiskDeleteOptionTypesDelete {

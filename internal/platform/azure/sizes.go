@@ -122,6 +122,15 @@ func (t sizeTable) suggest(spec platform.ServerSpec) string {
 	return driverkit.Suggest(types, spec)
 }
 
+func (s size) refuses(sku SKU) bool { return s.known && !s.takesPremium && sku.premium() }
+
+func (s size) checkBootSKU(sku SKU) *platform.Error {
+	if !s.refuses(sku) {
+		return nil
+	}
+	return invalid(AttrBootSKU, "the machine type %s does not take %s disks", s.Name, sku).Advise("Choose a type with an `s` in its name, or a Standard SKU.")
+}
+
 func (s size) slots() platform.Slots {
 	return platform.Slots{Count: lunCount, MaxDisks: s.maxDisks, Advice: "A larger `machine_type` takes more disks."}
 }

@@ -60,6 +60,21 @@ func (d *Driver) subnet(ctx context.Context, id subnetID) (subnet, error) {
 	})
 }
 
+func (d *Driver) checkNewNetworks(ctx context.Context, networks []platform.Network) error {
+	var home resourceID
+	for i, network := range networks {
+		switch id, err := d.checkNetwork(ctx, network, i); {
+		case err != nil:
+			return err
+		case i == 0:
+			home = id.network
+		case !home.is(id.network.String()):
+			return invalid(networkAttribute(i), "all of a machine's interfaces are in one virtual network").Advise("Choose a subnet of %q.", home.name)
+		}
+	}
+	return nil
+}
+
 // checkNetwork returns the subnet of a network that can be had.
 func (d *Driver) checkNetwork(ctx context.Context, network platform.Network, index int) (subnetID, error) {
 	const forms = "Give a subnet's id, or NETWORK/SUBNET for one in the provider's resource group."

@@ -98,13 +98,34 @@ func (d *Driver) update(ctx context.Context, m *machine, p patch) error {
 		if slices.ContainsFunc(p.needed, func(needed string) bool { return platform.SameID(needed, id) }) {
 			return &platform.Error{Kind: platform.Invalid, Cause: "the volume " + id + " no longer exists", Advice: "Run again, to have it planned anew.", Err: answerOf(err)}
 		}
-		d.log.InfoContext(ctx, "dropping a deleted disk from a machine", "server", m.id.name, "disk", id)
-		p.disks = p.disks.without(id)
 	}
 	if len(gone) == 0 {
 		return err
 	}
+	p.disks = d.drop(ctx, m, p.disks, gone)
 	return d.sendPatch(ctx, now, p)
+}
+
+// dropDeletedDisks writes only if the machine lists a disk that is confirmed gone.
+func (d *Driver) dropDeletedDisks(ctx context.Context, id resourceID) error {
+	m, err := d.readModel(ctx, id)
+	if err != nil {
+		return unlessGone(err)
+	}
+	disks := m.diskList()
+	gone, err := d.deletedDisks(ctx, disks)
+	if err != nil || len(gone) == 0 {
+		return err
+	}
+	return d.sendPatch(ctx, m, patch{disks: d.drop(ctx, m, disks, gone)})
+}
+
+func (d *Driver) drop(ctx context.Context, m *machine, disks diskList, gone []string) diskList {
+	for _, id := range gone {
+		d.log.InfoContext(ctx, "dropping a deleted disk from a machine", "server", m.id.name, "disk", id)
+		disks = disks.without(id)
+	}
+	return disks
 }
 
 // deletedDisks leaves out those that the account may not read.
