@@ -1,0 +1,179 @@
+package azure_test
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/platform/azure"
+	"github.com/berth/terraform-provider-berth/internal/reconcile"
+	"github.com/berth/terraform-provider-berth/internal/sim/arm"
+)
+
+func TestManyDisksShareOneGuardedUpdate(t *testing.T) {
+	r := newRig(t, arm.Options{RefillInterval: time.Minute})
+	ref := r.foreignVM(arm.VMSpec{Size: arm.SizeD8sV5})
+	var names, want []string
+	for i := range 16 {
+		names, want = append(names, fmt.Sprint("d", i)), append(want, fmt.Sprintf("%d:d%d", i, i))
+	}
+	r.update(ref, listing(r.goal(noLogin, machineType(arm.SizeD8sV5)), r.disks(names...)...))
+	r.wantDisks(want...)
+	r.wantCalls(patchVM, 1)
+	wantEqual(t, "the update has a condition", r.Called(patchVM)[0].IfMatch != "", true)
+	wantEqual(t, "the throttled calls", r.Sim.Throttled(), 0)
+}
+
+func TestAnUpdateCostsOneReadBeforeAndOneAfter(t *testing.T) {
+	r := newRig(t, arm.Options{})
+	ref, id := r.foreignVM(arm.VMSpec{}), r.disks("a")[0]
+	r.Must(r.attach(ref, anywhere(id)))
+	r.wantCalls(getVM, 2)
+	r.nextRun()
+	r.watch()
+	r.Must(r.detach(ref, id))
+	r.wantCalls(getVM, 2)
+	r.wantCalls("GET virtualMachines instanceView", 0)
+}
+
+func TestARivalBetweenReadAndWrite(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		act  func(*arm.Sim) error
+		want []string
+	}{
+		"takes the LUN":  {func(s *arm.Sim) error { return s.AttachDisk(vmName, "csi", 1) }, []string{"0:old", "1:csi", "2:new"}},
+		"removes a disk": {func(s *arm.Sim) error { return s.DetachDisk(vmName, "old") }, []string{"0:new"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onBothClouds(t, func(t *testing.T, r *rig) {
+				ref, _ := r.vmWith("old")
+				ids := r.disks("new", "csi")
+				// The volume is read after the server, and Stack Hub notices a rival only up to its last look.
+				r.meanwhile(map[bool]string{false: patchVM, true: getDisk}[r.Config.Environment == "stack"], func() error { return c.act(r.Sim) })
+				r.Must(r.attach(ref, anywhere(ids[0])))
+				r.wantDisks(c.want...)
+			})
+		})
+	}
+}
+
+func TestLUNsAndTheDiskCountAreSeparateLimits(t *testing.T) {
+	r := newRig(t, arm.Options{})
+	ref, ids := r.foreignVM(arm.VMSpec{Size: arm.SizeB1s}), r.disks("a", "b", "c")
+	wantBlame(t, r.attach(ref, onLUN(ids[0], 64)), platform.AttrLUN, "limit of 64 LUNs")
+	disk, err := r.engine.Attach(r.ctx(), ref, onLUN(ids[0], 63))
+	r.Must(err)
+	wantEqual(t, "the device path", disk.DevicePath, "/dev/disk/azure/scsi1/lun63")
+	r.Must(r.attach(ref, anywhere(ids[1])))
+	wantError(t, r.attach(ref, anywhere(ids[2])), "at most 2 data disks", "larger `machine_type`")
+	r.wantCalls(patchVM, 2)
+
+	// An account that may not list machine types hears it from Azure.
+	r.always("GET skus list", arm.Denied())
+	r.nextRun()
+	err = r.attach(ref, anywhere(ids[2]))
+	wantError(t, err, "a VM of this size is 2")
+	wantEqual(t, "the kind", platform.AsError(err).Kind, platform.Full)
+	r.wantDisks("0:b", "63:a")
+}
+
+func TestNVMeHasItsOwnDevicePath(t *testing.T) {
+	r := newRig(t, arm.Options{})
+	disk, err := r.engine.Attach(r.ctx(), r.create(r.goal(machineType(arm.SizeNVMeOnly))), onLUN(r.disks("a")[0], 3))
+	r.Must(err)
+	wantEqual(t, "the device path", disk.DevicePath, "/dev/disk/azure/data/by-lun/3")
+}
+
+func TestAttachmentsThatBreakARuleAreNotSent(t *testing.T) {
+	t.Parallel()
+	cached, accelerated := azure.DiskOptions{Caching: azure.ReadOnly}, azure.DiskOptions{WriteAccelerator: true}
+	for words, c := range map[string]struct {
+		vm      arm.VMSpec
+		disk    arm.DiskSpec
+		options azure.DiskOptions
+	}{
+		"4096 GiB or larger":         {disk: arm.DiskSpec{SizeGiB: 4096}, options: cached},
+		"because it is shared":       {disk: arm.DiskSpec{SKU: arm.PremiumLRS, MaxShares: 2}, options: cached},
+		"because it is PremiumV2":    {arm.VMSpec{Zone: "1"}, arm.DiskSpec{SKU: arm.PremiumV2LRS, Zone: "1"}, cached},
+		"has no write accelerator":   {disk: arm.DiskSpec{SKU: arm.PremiumLRS}, options: accelerated},
+		"unshared Premium SSDs":      {vm: arm.VMSpec{Size: arm.SizeM8ms}, options: accelerated},
+		"not work with ReadWrite":    {arm.VMSpec{Size: arm.SizeM8ms}, arm.DiskSpec{SKU: arm.PremiumLRS}, azure.DiskOptions{Caching: azure.ReadWrite, WriteAccelerator: true}},
+		"is in the zone 2":           {vm: arm.VMSpec{Zone: "1"}, disk: arm.DiskSpec{Zone: "2"}},
+		"Standard_D2_v5 does not":    {vm: arm.VMSpec{Size: arm.SizeNoPremium}, disk: arm.DiskSpec{SKU: arm.PremiumLRS}},
+		"`azure.ultra_disks = true`": {vm: arm.VMSpec{Zone: "1"}, disk: arm.DiskSpec{SKU: arm.UltraSSDLRS, Zone: "1"}},
+	} {
+		t.Run(words, func(t *testing.T) {
+			r := newRig(t, arm.Options{})
+			c.disk.Name = "a"
+			server, attachment := r.read(r.foreignVM(c.vm)), withOptions(r.foreignDisk(c.disk), c.options)
+			wantError(t, r.engine.CheckAttachment(r.ctx(), attachment, server.Native), words)
+			wantError(t, r.attach(server.Ref, attachment), words)
+			r.wantNoWrites()
+		})
+	}
+}
+
+func TestCachingAndTheWriteAccelerator(t *testing.T) {
+	r := newRig(t, arm.Options{})
+	ref := r.foreignVM(arm.VMSpec{Size: arm.SizeM8ms})
+	a, b := r.foreignDisk(arm.DiskSpec{Name: "a", SKU: arm.PremiumLRS}), r.foreignDisk(arm.DiskSpec{Name: "b", SKU: arm.PremiumLRS})
+	r.Must(r.attach(ref, withOptions(a, azure.DiskOptions{Caching: azure.ReadOnly, WriteAccelerator: true})))
+	wantError(t, r.attach(ref, withOptions(b, azure.DiskOptions{WriteAccelerator: true})), "accelerates at most 1")
+	r.Must(r.attach(ref, anywhere(b)))
+	wantEqual(t, "the default caching", r.vm().DataDisks[1].Caching, arm.CachingNone)
+
+	r.watch()
+	r.Must(r.attach(ref, withOptions(b, azure.DiskOptions{Caching: azure.ReadWrite})))
+	disks := r.vm().DataDisks
+	wantAll(t, "the caching", []arm.Caching{disks[0].Caching, disks[1].Caching}, arm.CachingReadOnly, arm.CachingReadWrite)
+	wantAll(t, "the accelerators", []bool{disks[0].WriteAccelerator, disks[1].WriteAccelerator}, true, false)
+	for _, event := range r.Sim.Events() {
+		wantEqual(t, "the disk that is disturbed", event.Disk, "b")
+	}
+}
+
+func TestADiskWithoutAKeyTakesTheBootDisks(t *testing.T) {
+	r := newRig(t, arm.Options{})
+	ids, own := r.disks("listed", "running", "deallocated"), r.foreignDisk(arm.DiskSpec{Name: "own", EncryptionSetID: arm.OtherEncryptionSetID})
+	ref := r.create(listing(r.goal(func(_ *platform.ServerSpec, o *azure.ServerOptions) { o.BootEncryptionSet = "keys" }), ids[0]))
+	r.Must(errors.Join(r.attach(ref, anywhere(ids[1])), r.Sim.DeallocateVM(vmName), r.attach(ref, anywhere(ids[2])), r.attach(ref, anywhere(own))))
+	for i, want := range []string{arm.EncryptionSetID, arm.EncryptionSetID, arm.EncryptionSetID, arm.OtherEncryptionSetID} {
+		disk := r.vm().DataDisks[i]
+		wantSameID(t, "the encryption set of "+disk.Name, disk.EncryptionSetID, want)
+	}
+}
+
+func TestAttachingWhatIsAttached(t *testing.T) {
+	r := newRig(t, arm.Options{})
+	ref, ids := r.vmWith("a")
+	ref.ID = strings.ToUpper(ref.ID)
+	for _, same := range []reconcile.Attachment{onLUN(ids[0], 0), anywhere(strings.ToUpper(ids[0])), onLUN(strings.ToLower(ids[0]), 0)} {
+		disk, err := r.engine.Attach(r.ctx(), ref, same)
+		r.Must(err)
+		wantEqual(t, "the LUN", disk.LUN, 0)
+	}
+	wantError(t, r.attach(ref, onLUN(ids[0], 1)), "already attached to this server at lun0")
+	wantError(t, r.attach(ref, onLUN(r.disks("b")[0], 0)), "LUN 0 is held by", "disks/a")
+	wantError(t, r.attach(r.foreignVM(arm.VMSpec{Name: "other"}), anywhere(ids[0])), `attached to the server "db"`)
+	r.wantNoWrites()
+}
+
+func TestDisksMatchByIDAndNeverByName(t *testing.T) {
+	onBothClouds(t, func(t *testing.T, r *rig) {
+		ref, ids := r.vmWith("data")
+		twin := r.foreignDisk(arm.DiskSpec{Name: arm.DiskID(arm.OtherGroup, "data")})
+		r.Must(r.detach(ref, twin))
+		r.wantNoWrites()
+		r.Must(r.attach(ref, anywhere(twin)))
+		r.wantDisks("0:data", "1:data")
+
+		r.nextRun()
+		r.Must(r.detach(ref, strings.ToUpper(ids[0])))
+		r.wantDisks("1:data")
+		wantSameID(t, "the disk that stays", r.vm().DataDisks[0].ID, twin)
+	})
+}

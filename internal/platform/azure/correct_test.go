@@ -1,0 +1,187 @@
+package azure_test
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/platform/azure"
+	"github.com/berth/terraform-provider-berth/internal/sim/arm"
+)
+
+func (r *rig) wantRunningAs(size string) {
+	r.t.Helper()
+	vm := r.vm()
+	wantAll(r.t, "the size in the model, the real one, and the power", []string{vm.Size, vm.ActualSize, string(vm.Power)}, size, size, string(arm.PowerRunning))
+}
+
+func TestResize(t *testing.T) {
+	t.Parallel()
+	for size, events := range map[string][]arm.EventKind{
+		arm.SizeD8sV5:        {arm.Stopped, arm.VMResized, arm.Booted},
+		arm.SizeOtherCluster: {arm.Stopped, arm.Deallocated, arm.VMResized, arm.Booted},
+	} {
+		t.Run(size, func(t *testing.T) {
+			r := newRig(t, arm.Options{})
+			ref, _ := r.vmWith("a")
+			goal := r.goal(machineType(size), noLogin)
+			wantEqual(t, "the plan tells of a deallocation", r.plan(ref, goal)[0].Deallocated, size == arm.SizeOtherCluster)
+			goal.AllowRestart = false
+			_, err := r.engine.UpdateServer(r.ctx(), ref, goal)
+			wantBlame(t, err, azure.AttrMachineType, "allow_restart")
+			r.wantNoWrites()
+
+			goal.AllowRestart = true
+			r.update(ref, goal)
+			r.wantEvents(events...)
+			r.wantRunningAs(size)
+			r.wantDisks("0:a")
+		})
+	}
+}
+
+func TestAFailedResizeLeavesTheOldSizeRunning(t *testing.T) {
+	r := newRig(t, arm.Options{})
+	ref, goal := r.create(r.goal()), r.goal(machineType(arm.SizeD8sV5))
+	r.Sim.SetSoldOut(arm.SizeD8sV5, true)
+	_, err := r.engine.UpdateServer(r.ctx(), ref, goal)
+	wantError(t, err, "AllocationFailed", "another size")
+	r.wantRunningAs(arm.SizeD4sV5)
+	wantEqual(t, "the next plan resizes", platform.Differs(r.plan(ref, goal), azure.AttrMachineType), true)
+
+	r.Sim.SetSoldOut(arm.SizeD8sV5, false)
+	r.update(ref, goal)
+	r.wantRunningAs(arm.SizeD8sV5)
+}
+
+func TestAResizeThatCannotStartCanBeUndone(t *testing.T) {
+	r := newRig(t, arm.Options{})
+	ref := r.create(r.goal())
+	r.Sim.SetSoldOut(arm.SizeOtherCluster, true)
+	_, err := r.engine.UpdateServer(r.ctx(), ref, r.goal(machineType(arm.SizeOtherCluster)))
+	wantError(t, err, "AllocationFailed")
+	r.nextRun()
+	r.update(ref, r.goal())
+	r.wantRunningAs(arm.SizeD4sV5)
+}
+
+func TestThePlanRefusesAResizeThatAzureWould(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		from      []serverEdit
+		disks     []arm.DiskSpec
+		to, words string
+	}{
+		"temporary disk":    {[]serverEdit{machineType(arm.SizeTempDisk)}, nil, arm.SizeD2sV5, "temporary disk"},
+		"controller":        {nil, nil, arm.SizeNVMeOnly, "no SCSI controller"},
+		"disk count":        {nil, []arm.DiskSpec{{Name: "a"}, {Name: "b"}, {Name: "c"}}, arm.SizeB1s, "takes 2 data disks"},
+		"zone":              {[]serverEdit{zone("3")}, nil, arm.SizeM8ms, "zone 3"},
+		"premium boot disk": {nil, nil, arm.SizeNoPremium, "Premium"},
+		"premium volume":    {[]serverEdit{bootSKU(azure.StandardSSD)}, []arm.DiskSpec{{Name: "a", SKU: arm.PremiumLRS}}, arm.SizeNoPremium, "Premium"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, arm.Options{})
+			ref := r.create(r.goal(c.from...))
+			for lun, disk := range c.disks {
+				r.Must(r.Sim.AttachDisk(vmName, r.foreignDisk(disk), lun))
+			}
+			r.watch()
+			_, err := r.engine.UpdateServer(r.ctx(), ref, r.goal(machineType(c.to)))
+			wantBlame(t, err, azure.AttrMachineType, c.words)
+			r.wantNoWrites()
+		})
+	}
+}
+
+func TestTypeAndBootSKUChangeTogetherBothWays(t *testing.T) {
+	r := newRig(t, arm.Options{})
+	standard, premium := r.goal(machineType(arm.SizeNoPremium), bootSKU(azure.StandardSSD)), r.goal(machineType(arm.SizeD2sV5), bootSKU(azure.Premium))
+	ref := r.create(standard)
+	wantBlame(t, refusal(r.plan(ref, r.goal(machineType(arm.SizeNoPremium), bootSKU(azure.Premium)))), azure.AttrBootSKU, "does not take")
+	r.update(ref, premium)
+	wantEqual(t, "the SKU", r.disk(r.vm().OSDiskID).SKU, arm.PremiumLRS)
+	r.update(ref, standard)
+	wantEqual(t, "the SKU", r.disk(r.vm().OSDiskID).SKU, arm.StandardSSDLRS)
+	r.wantRunningAs(arm.SizeNoPremium)
+}
+
+func TestChangesThatNeedDeallocationShareOne(t *testing.T) {
+	r := newRig(t, arm.Options{})
+	ref := r.create(r.goal(zone("1")))
+	r.watch()
+	r.update(ref, r.goal(func(s *platform.ServerSpec, o *azure.ServerOptions) {
+		s.BootDiskGiB, o.BootEncryptionSet, o.UltraDisks = 100, "keys", true
+	}))
+	r.wantEvents(arm.Stopped, arm.Deallocated, arm.DiskGrown, arm.Booted)
+	boot := r.disk(r.vm().OSDiskID)
+	wantEqual(t, "the size", boot.SizeGiB, 100)
+	wantSameID(t, "the encryption set", boot.EncryptionSetID, arm.EncryptionSetID)
+	r.Must(r.attach(ref, anywhere(r.foreignDisk(arm.DiskSpec{Name: "a", SKU: arm.UltraSSDLRS, Zone: "1"}))))
+	r.wantDisks("0:a")
+}
+
+func TestEveryPowerStateIsReachedFromEveryOther(t *testing.T) {
+	onBothClouds(t, func(t *testing.T, r *rig) {
+		goal := r.goal()
+		ref := r.create(goal)
+		for _, goal.Power = range []platform.PowerState{platform.Stopped, platform.Deallocated, platform.Stopped, platform.Running, platform.Deallocated, platform.Running} {
+			r.update(ref, goal)
+			wantEqual(t, "the power that is read", r.read(ref).Power, goal.Power)
+			wantEqual(t, "the power on the platform", string(r.vm().Power), string(goal.Power))
+		}
+	})
+}
+
+func TestLabelsAreTagsBesideOtherPeoples(t *testing.T) {
+	r := newRig(t, arm.Options{PlatformTag: true})
+	labelled := func(metadata platform.Metadata) serverEdit {
+		return func(s *platform.ServerSpec, _ *azure.ServerOptions) { s.Metadata = metadata }
+	}
+	ref := r.create(r.goal(labelled(platform.Metadata{Labels: map[string]string{"env": "test", "old": "1"}})))
+	r.meanwhile(patchVM, func() error { return r.Sim.SetTag(vmName, "rival", "1") })
+	r.watch()
+	r.update(ref, r.goal(labelled(platform.Metadata{Labels: map[string]string{"env": "prod"}, DropLabels: []string{"old"}})))
+	tags := r.vm().Tags
+	wantAll(t, "the tags", []string{tags["env"], tags["old"], tags["rival"], tags[arm.PlatformTagKey]}, "prod", "", "1", arm.PlatformTagValue)
+	r.wantEvents()
+}
+
+func TestAnInterfaceKeepsItsSecurityGroup(t *testing.T) {
+	r := newRig(t, arm.Options{})
+	group := strings.Replace(arm.NICID(arm.Group, "web"), "networkInterfaces", "networkSecurityGroups", 1)
+	ref := r.create(r.goal())
+	r.meanwhile("PUT networkInterfaces", func() error { return r.Sim.SetSecurityGroup("db-nic0", group) })
+	for _, network := range []platform.Network{static("main/backend", "10.0.2.50/24"), static(strings.ToUpper(arm.AppSubnetID))} {
+		r.update(ref, r.goal(networks(network)))
+		nic, _ := r.Sim.NIC("db-nic0")
+		wantEqual(t, "the security group", nic.SecurityGroupID, group)
+		wantEqual(t, "static", nic.Static, len(network.Addresses) > 0)
+		wantEqual(t, "the address is the static one", nic.Addresses[0] == "10.0.2.50", nic.Static)
+	}
+	wantBlame(t, refusal(r.plan(ref, r.goal(networks(static("other/app"))))), "networks.0", "stays in its virtual network")
+}
+
+func TestADualStackInterfaceCanLoseItsIPv6Address(t *testing.T) {
+	r := newRig(t, arm.Options{})
+	ref := r.create(r.goal(networks(static("main/app", "fd00:0:0:1::50/64", "10.0.1.50/24"))))
+	wantAll(t, "the addresses", r.vm().Addresses, "10.0.1.50", "fd00:0:0:1::50")
+	r.update(ref, r.goal(networks(static("main/backend", "10.0.2.50/24"))))
+	wantAll(t, "the addresses", r.vm().Addresses, "10.0.2.50")
+}
+
+func TestInterfacesComeAndGo(t *testing.T) {
+	onBothClouds(t, func(t *testing.T, r *rig) {
+		ref := r.foreignVM(arm.VMSpec{})
+		boot := r.disk(r.vm().OSDiskID).Name
+		one, two := r.goal(noLogin), r.goal(noLogin, networks(static("main/app"), static("main/backend", "10.0.2.9/24")))
+		r.update(ref, two)
+		wantEqual(t, "the second address", r.vm().Addresses[1], "10.0.2.9")
+		r.once("DELETE networkInterfaces", arm.Refuse(http.StatusServiceUnavailable, 0))
+		r.update(ref, one)
+		r.wantLeft(vmName, boot, "db-nic")
+		r.update(ref, two)
+		r.destroy(ref)
+		r.wantLeft("db-nic")
+	})
+}

@@ -1,0 +1,271 @@
+package azure_test
+
+import (
+	"fmt"
+	"net/http"
+	"net/netip"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/platform/azure"
+	"github.com/berth/terraform-provider-berth/internal/sim/arm"
+)
+
+func password(_ *platform.ServerSpec, o *azure.ServerOptions) {
+	o.SSHKeys, o.AdminPassword = nil, arm.AdminPassword
+}
+
+func scaleSet(id string) serverEdit {
+	return func(_ *platform.ServerSpec, o *azure.ServerOptions) { o.ScaleSet = id }
+}
+
+func named(name string) serverEdit {
+	return func(s *platform.ServerSpec, _ *azure.ServerOptions) { s.Name = name }
+}
+
+func TestLinuxLogsInByKeyAndGetsItsUserData(t *testing.T) {
+	r := newRig(t, arm.Options{})
+	const userData = "\x1f\x8b binary\r\n\x00"
+	ref := r.create(r.goal(func(s *platform.ServerSpec, o *azure.ServerOptions) {
+		s.UserData.Content, o.SSHKeys = []byte(userData), []string{"\ufeff" + arm.SSHPublicKey + "\r\n"}
+	}))
+	vm := r.vm()
+	wantAll(t, "the login", []string{vm.AdminUsername, vm.AdminPassword, vm.ComputerName, vm.CustomData}, azure.DefaultAdmin, "", vmName, userData)
+	wantAll(t, "the keys", vm.SSHKeys, arm.SSHPublicKey)
+	r.wantSettled(ref, r.goal(func(_ *platform.ServerSpec, o *azure.ServerOptions) {
+		o.SSHKeys = []string{arm.SSHPublicKey + " with another comment"}
+	}))
+}
+
+func TestWindowsLogsInByPassword(t *testing.T) {
+	r := newRig(t, arm.Options{})
+	r.create(r.goal(image(arm.WindowsImage), password, func(_ *platform.ServerSpec, o *azure.ServerOptions) {
+		o.AdminUsername, o.ComputerName = "operator", "SQL01"
+	}))
+	vm := r.vm()
+	wantAll(t, "the login", []string{vm.AdminUsername, vm.AdminPassword, vm.ComputerName}, "operator", arm.AdminPassword, "SQL01")
+	for key, value := range vm.Tags {
+		if strings.Contains(value, arm.AdminPassword) {
+			t.Errorf("the tag %s holds the password", key)
+		}
+	}
+}
+
+func TestZonesAndScaleSets(t *testing.T) {
+	r := newRig(t, arm.Options{})
+	ref := r.create(r.goal(zone("2"), scaleSet(strings.ToUpper(arm.FlexibleScaleSetID))))
+	wantAll(t, "the zones", []string{r.vm().Zone, r.disk(r.vm().OSDiskID).Zone}, "2", "2")
+	wantSameID(t, "the scale set", r.vm().ScaleSetID, arm.FlexibleScaleSetID)
+	r.wantSettled(ref, r.goal(scaleSet("flexible")))
+	wantBlame(t, refusal(r.plan(ref, r.goal(zone("1")))), azure.AttrZone, "cannot be changed in place")
+	wantBlame(t, refusal(r.plan(ref, r.goal(scaleSet("another")))), azure.AttrScaleSet, "cannot be changed in place")
+
+	r.Must(r.attach(ref, anywhere(r.foreignDisk(arm.DiskSpec{Name: "a", Zone: "2"}))))
+	r.wantDisks("0:a")
+	r.destroy(ref)
+	r.wantLeft("a")
+}
+
+func TestThePlanRefusesWhatAzureWould(t *testing.T) {
+	r := newRig(t, arm.Options{})
+	for name, c := range map[string]struct {
+		edits     []serverEdit
+		attribute platform.Attribute
+		words     string
+	}{
+		"no such offer":        {[]serverEdit{image("Canonical:none:server:latest")}, platform.AttrImage, "there is no image"},
+		"no such version":      {[]serverEdit{image(arm.GalleryImageID + "/versions/7.0.0")}, platform.AttrImage, "there is no image"},
+		"no such own image":    {[]serverEdit{image("ubuntu")}, platform.AttrImage, "PUBLISHER:OFFER:SKU:VERSION"},
+		"specialized, login":   {[]serverEdit{image(arm.SpecializedImageID)}, platform.AttrImage, "specialized"},
+		"no login":             {[]serverEdit{noLogin}, azure.AttrSSHKeys, "way to log in"},
+		"Windows by key":       {[]serverEdit{image(arm.WindowsImage)}, azure.AttrAdminPassword, "by password"},
+		"long Windows name":    {[]serverEdit{image(arm.WindowsImage), password, named("sixteen-letters1")}, azure.AttrComputerName, "15 characters"},
+		"odd name":             {[]serverEdit{named("db/1")}, platform.AttrName, "does not take the name"},
+		"no such type":         {[]serverEdit{machineType("Standard_X1")}, azure.AttrMachineType, "such as Standard_B1s"},
+		"type not in the zone": {[]serverEdit{machineType(arm.SizeM8ms), zone("3")}, azure.AttrZone, "not offered"},
+		"premium boot disk":    {[]serverEdit{machineType(arm.SizeNoPremium), bootSKU(azure.Premium)}, azure.AttrBootSKU, "does not take"},
+		"Uniform scale set":    {[]serverEdit{scaleSet(arm.UniformScaleSetID)}, azure.AttrScaleSet, "not Flexible"},
+		"no such scale set":    {[]serverEdit{scaleSet("none")}, azure.AttrScaleSet, "there is no scale set"},
+		"zone outside the set": {[]serverEdit{scaleSet("flexible"), zone("3")}, azure.AttrZone, "does not span"},
+		"no network":           {[]serverEdit{networks()}, platform.AttrNetworks, "needs a network"},
+		"no such subnet":       {[]serverEdit{networks(platform.Network{Name: "main/none"})}, "networks.0", "there is no subnet"},
+		"address elsewhere":    {[]serverEdit{networks(static("main/app", "10.9.0.5/24"))}, "networks.0", "not an address of the subnet"},
+		"two virtual networks": {[]serverEdit{networks(platform.Network{Name: "main/app"}, platform.Network{Name: "other/app"})}, "networks.1", "one virtual network"},
+		"reserved user": {
+			[]serverEdit{func(_ *platform.ServerSpec, o *azure.ServerOptions) { o.AdminUsername = "Admin" }}, azure.AttrAdminUsername, "user name",
+		},
+		"huge boot disk": {[]serverEdit{func(s *platform.ServerSpec, _ *azure.ServerOptions) { s.BootDiskGiB = 4096 }}, platform.AttrBootDisk, "end at 4095 GiB"},
+		"too few CPUs":   {[]serverEdit{func(s *platform.ServerSpec, _ *azure.ServerOptions) { s.CPUs = 8 }}, platform.AttrCPUs, "has 4 CPUs"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			_, err := r.engine.PreviewServer(t.Context(), r.goal(c.edits...).Spec)
+			wantBlame(t, err, c.attribute, c.words)
+		})
+	}
+	r.wantNoWrites()
+}
+
+func static(subnet string, addresses ...string) platform.Network {
+	network := platform.Network{Name: subnet}
+	for _, address := range addresses {
+		network.Addresses = append(network.Addresses, netip.MustParsePrefix(address))
+	}
+	return network
+}
+
+func TestAScaleSetIsInItsMembersGroup(t *testing.T) {
+	r := newRig(t, arm.Options{})
+	r.Config.ResourceGroup = arm.OtherGroup
+	r.nextRun()
+	_, err := r.engine.PreviewServer(r.ctx(), r.goal(scaleSet(arm.FlexibleScaleSetID), networks(static(arm.AppSubnetID))).Spec)
+	wantBlame(t, err, azure.AttrScaleSet, "another resource group")
+}
+
+func TestTheLocationMayBeSpeltOrLeftOut(t *testing.T) {
+	t.Parallel()
+	for _, location := range []string{"East US 2", ""} {
+		t.Run(location, func(t *testing.T) {
+			r := newRig(t, arm.Options{})
+			r.Config.Location, r.Config.ResourceGroup = location, strings.ToUpper(arm.Group)
+			r.nextRun()
+			r.create(r.goal(machineType("standard_d2S_V5")))
+			wantEqual(t, "the size", r.vm().Size, arm.SizeD2sV5)
+		})
+	}
+}
+
+func TestListedVolumesComeWithTheCreateCall(t *testing.T) {
+	onBothClouds(t, func(t *testing.T, r *rig) {
+		goal := listing(r.goal(), r.disks("z", "pinned", "a")...)
+		goal.Volumes[1].LUN = 0
+		r.create(goal)
+		r.wantDisks("0:pinned", "1:z", "2:a")
+		r.wantEvents(arm.VMCreated, arm.DiskAttached, arm.DiskAttached, arm.DiskAttached, arm.Booted)
+		events := r.Sim.Events()
+		wantAll(t, "the order", []string{events[1].Disk, events[2].Disk, events[3].Disk}, "z", "pinned", "a")
+		for _, call := range r.Called(patchVM) {
+			if strings.Contains(call.Body, "dataDisks") {
+				t.Errorf("an update sent disks: %s", call.Body)
+			}
+		}
+	})
+}
+
+func TestTheBootDiskSizeIsAMinimum(t *testing.T) {
+	t.Parallel()
+	for asked, want := range map[int64]int{10: 30, 64: 64} {
+		t.Run(fmt.Sprint(asked), func(t *testing.T) {
+			r := newRig(t, arm.Options{NICReservation: time.Hour})
+			r.create(r.goal(func(s *platform.ServerSpec, _ *azure.ServerOptions) { s.BootDiskGiB = asked }))
+			wantEqual(t, "the size", r.disk(r.vm().OSDiskID).SizeGiB, want)
+		})
+	}
+}
+
+func TestACreateLeavesAnExistingVMAlone(t *testing.T) {
+	r := newRig(t, arm.Options{})
+	r.foreignVM(arm.VMSpec{Name: strings.ToUpper(vmName)})
+	_, err := r.engine.CreateServer(r.ctx(), r.goal())
+	wantBlame(t, err, platform.AttrName, "already exists", "import it")
+	r.wantNoWrites()
+}
+
+func TestACreateThatLosesTheNameLeavesNothing(t *testing.T) {
+	onBothClouds(t, func(t *testing.T, r *rig) {
+		// Stack Hub has no conditions, so there a rival is noticed only up to the last look.
+		last := map[bool]string{false: putVM, true: "PUT networkInterfaces"}[r.Config.Environment == "stack"]
+		r.meanwhile(last, func() error {
+			_, err := r.Sim.CreateVM(arm.VMSpec{Name: vmName, Size: arm.SizeB2s})
+			return err
+		})
+		_, err := r.engine.CreateServer(r.ctx(), r.goal())
+		wantBlame(t, err, platform.AttrName, "already exists")
+		wantEqual(t, "the rival's size", r.vm().Size, arm.SizeB2s)
+		r.wantLeft(vmName, r.disk(r.vm().OSDiskID).Name, "db-nic")
+	})
+}
+
+func TestACreateLeavesAnExistingInterfaceAlone(t *testing.T) {
+	r := newRig(t, arm.Options{})
+	r.once(putVM, arm.FailCall(http.StatusBadRequest, "InvalidParameter", "No."))
+	r.once("DELETE networkInterfaces", arm.Denied())
+	_, err := r.engine.CreateServer(r.ctx(), r.goal())
+	wantError(t, err, "db-nic0", "left for the next try")
+
+	// Without the tag it is anybody's.
+	r.Must(r.Sim.DeleteTag("db-nic0", "berth.server"))
+	r.nextRun()
+	r.watch()
+	_, err = r.engine.CreateServer(r.ctx(), r.goal())
+	wantBlame(t, err, "networks.0", "db-nic0", "left untouched")
+	r.wantNoWrites()
+}
+
+func TestARefusedCreateIsCleanedUp(t *testing.T) {
+	t.Parallel()
+	for reservation, left := range map[time.Duration][]string{0: nil, time.Hour: {"db-nic0"}} {
+		t.Run(fmt.Sprint("interfaces reserved for ", reservation), func(t *testing.T) {
+			r := newRig(t, arm.Options{NICReservation: reservation})
+			server, err := r.engine.CreateServer(r.ctx(), r.goal(func(_ *platform.ServerSpec, o *azure.ServerOptions) { o.AdminPassword = "weak" }))
+			wantError(t, err, "password")
+			wantEqual(t, "the server to store", server, nil)
+			r.wantLeft(left...)
+
+			r.nextRun()
+			r.destroy(r.create(r.goal()))
+			r.wantLeft()
+		})
+	}
+}
+
+func TestAFailedCreateIsStoredAndTheNextOneWorks(t *testing.T) {
+	t.Parallel()
+	for words, fail := range map[string]func(r *rig, on bool){
+		"AllocationFailed": func(r *rig, on bool) { r.Sim.SetSoldOut(arm.SizeD4sV5, on) },
+		"AttachDiskFailed": func(r *rig, on bool) { r.Must(r.Sim.SetFailsToAttach("b", on)) },
+		"OSProvisioningTimedOut": func(r *rig, on bool) {
+			if on {
+				r.once(putVM, arm.FailOperation("OSProvisioningTimedOut", "The guest did not report."))
+			}
+		},
+	} {
+		t.Run(words, func(t *testing.T) {
+			r := newRig(t, arm.Options{NICReservation: time.Hour})
+			goal := listing(r.goal(), r.disks("a", "b")...)
+			fail(r, true)
+			server, err := r.engine.CreateServer(r.ctx(), goal)
+			wantError(t, err, words)
+			if server == nil || server.Marks.Unfinished {
+				t.Fatalf("got %+v, want a server to store", server)
+			}
+			r.destroy(server.Ref)
+			r.wantLeft("a", "b")
+
+			fail(r, false)
+			r.nextRun()
+			r.create(goal)
+			r.wantDisks("0:a", "1:b")
+		})
+	}
+}
+
+func TestMarksAndLabelsFitIntoTheTags(t *testing.T) {
+	r := newRig(t, arm.Options{})
+	names, labels := make([]string, 64), map[string]string{}
+	for i := range names {
+		names[i] = fmt.Sprint("disk", i)
+	}
+	for i := range 35 {
+		labels[fmt.Sprint("label", i)] = strings.Repeat("é", 256)
+	}
+	ids, description := r.disks(names...), " 100%\r\n"+strings.Repeat("界", 328)+" "
+	ref := r.create(listing(r.goal(machineType(arm.SizeM128s), image(arm.GalleryImageID), func(s *platform.ServerSpec, _ *azure.ServerOptions) {
+		s.Metadata = platform.Metadata{Labels: labels, Description: &description}
+	}), ids...))
+	server := r.read(ref)
+	wantAll(t, "the listed volumes", server.Marks.Listed, ids...)
+	wantAll(t, "the texts", []string{server.Marks.Image, server.Description}, arm.GalleryImageID, description)
+	wantEqual(t, "the disks", len(r.vm().DataDisks), len(ids))
+}

@@ -1,0 +1,123 @@
+package azure_test
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/platform/azure"
+	"github.com/berth/terraform-provider-berth/internal/reconcile"
+	"github.com/berth/terraform-provider-berth/internal/sim/arm"
+)
+
+func TestDetachIsByFlagOrOnStackHubByOmission(t *testing.T) {
+	onBothClouds(t, func(t *testing.T, r *rig) {
+		ref, ids := r.vmWith("a", "b")
+		r.Must(r.detach(ref, ids[0]))
+		r.wantDisks("1:b")
+		body, byFlag := r.Called(patchVM)[0].Body, r.Config.Environment != "stack"
+		wantEqual(t, "the flag is sent", strings.Contains(body, `"toBeDetached":true`), byFlag)
+		wantEqual(t, "the disk is listed", strings.Contains(body, `"name":"a"`), byFlag)
+
+		r.Must(r.detach(ref, ids[1]))
+		r.wantDisks()
+		r.wantEvents(arm.DiskDetached, arm.DiskDetached)
+		wantAll(t, "the holders", r.disk("b").VMIDs)
+	})
+}
+
+func TestAGuestThatHoldsADiskKeepsIt(t *testing.T) {
+	onBothClouds(t, func(t *testing.T, r *rig) {
+		ref, ids := r.vmWith("a")
+		r.Must(r.Sim.SetHeldByGuest("a", true))
+		for range 2 {
+			wantError(t, r.detach(ref, ids[0]), "did not release", "Nothing was forced", "detach_mode")
+			wantEqual(t, "the disk stays in the state", r.read(ref).Disk(ids[0]) != nil, true)
+		}
+		r.wantEvents()
+
+		attachment := anywhere(ids[0])
+		attachment.DetachMode = reconcile.DetachRestart
+		r.Must(r.engine.Detach(r.ctx(), ref, attachment))
+		r.wantEvents(arm.Stopped, arm.DiskDetached, arm.Booted)
+		r.wantDisks()
+	})
+}
+
+func TestForceIsTheSecondTry(t *testing.T) {
+	t.Parallel()
+	for event, held := range map[arm.EventKind]bool{arm.DiskDetached: false, arm.DiskForceDetached: true} {
+		t.Run(string(event), func(t *testing.T) {
+			r := newRig(t, arm.Options{})
+			ref, ids := r.vmWith("a", "b")
+			r.Must(r.Sim.SetHeldByGuest("a", held))
+			r.Must(r.engine.Detach(r.ctx(), ref, withOptions(ids[0], azure.DiskOptions{ForceDetach: true})))
+			r.wantEvents(event)
+			r.wantDisks("1:b")
+		})
+	}
+}
+
+func TestADetachThatIsCalledOffEndsAttached(t *testing.T) {
+	r := newRig(t, arm.Options{})
+	ref, ids := r.vmWith("a")
+	r.once(patchVM, arm.FailOperation("DiskDetachFailed", "No."))
+	wantError(t, r.detach(ref, ids[0]), "DiskDetachFailed")
+	r.nextRun()
+	r.Must(r.attach(ref, anywhere(ids[0])))
+	r.wantDisks("0:a")
+}
+
+func TestAMissingVMHasNoDisks(t *testing.T) {
+	t.Parallel()
+	for name, remove := range map[string]func(*rig){
+		"VM gone":         func(r *rig) { r.Must(r.Sim.DeleteVM(vmName)) },
+		"group gone":      func(r *rig) { r.Must(r.Sim.DeleteGroup(arm.Group)) },
+		"gone since read": func(r *rig) { r.meanwhile(patchVM, func() error { return r.Sim.DeleteVM(vmName) }) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, arm.Options{})
+			ref, ids := r.vmWith("a")
+			remove(r)
+			r.Must(r.detach(ref, ids[0]))
+			wantEqual(t, "the VMs", len(r.Sim.VMs()), 0)
+		})
+	}
+}
+
+func TestNoOtherErrorMeansGone(t *testing.T) {
+	t.Parallel()
+	for words, effect := range map[string]arm.Effect{
+		"AuthorizationFailed":  arm.Denied(),
+		"SubscriptionNotFound": arm.FailCall(http.StatusNotFound, "SubscriptionNotFound", "The subscription could not be found."),
+		"InvalidResourceType":  arm.FailCall(http.StatusNotFound, "InvalidResourceType", "The resource type could not be found."),
+	} {
+		for _, method := range []string{getVM, patchVM} {
+			t.Run(words+" at "+method, func(t *testing.T) {
+				r := newRig(t, arm.Options{})
+				ref, ids := r.vmWith("a")
+				r.always(method, effect)
+				err := r.detach(ref, ids[0])
+				wantError(t, err, words)
+				wantEqual(t, "it counts as gone", platform.Is(err, platform.NotFound), false)
+				r.wantDisks("0:a")
+			})
+		}
+	}
+}
+
+func TestAnOutageDoesNotMeanDetached(t *testing.T) {
+	r := newRig(t, arm.Options{})
+	ref, ids := r.vmWith("a")
+	r.Sim.Inject(arm.Rule{Match: arm.Method(getVM), Times: 5, Effect: arm.Refuse(http.StatusServiceUnavailable, 0)})
+	r.Must(r.detach(ref, ids[0]))
+	r.wantDisks()
+}
+
+func TestAServerInAnotherSubscriptionIsNotGone(t *testing.T) {
+	r := newRig(t, arm.Options{})
+	ref, ids := r.vmWith("a")
+	ref.ID = strings.Replace(ref.ID, arm.SubscriptionID, arm.TenantID, 1)
+	wantError(t, r.detach(ref, ids[0]), "the provider is connected to "+arm.SubscriptionID)
+}

@@ -1,0 +1,249 @@
+package azure_test
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/base64"
+	"encoding/pem"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/platform/azure"
+	"github.com/berth/terraform-provider-berth/internal/sim/arm"
+	"github.com/berth/terraform-provider-berth/internal/sim/simkit"
+)
+
+// The archive holds a self-signed certificate that only these tests trust.
+const archive, archivePassword = "testdata/client.pfx", "test"
+
+// certificate registers the archive's certificate, and returns the archive as it is and as PEM.
+func (r *rig) certificate() (pkcs12 []byte, asPEM string) {
+	r.t.Helper()
+	pkcs12, err := os.ReadFile(archive)
+	r.Must(err)
+	chain, key, err := azidentity.ParseCertificates(pkcs12, []byte(archivePassword))
+	r.Must(err)
+	r.Sim.RegisterCertificate(chain[0])
+	keyBytes, err := x509.MarshalPKCS8PrivateKey(key)
+	r.Must(err)
+	return pkcs12, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: chain[0].Raw})) + string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyBytes}))
+}
+
+func (r *rig) file(content string) string {
+	r.t.Helper()
+	path := filepath.Join(r.t.TempDir(), "file")
+	r.Must(os.WriteFile(path, []byte(content), 0o600))
+	return path
+}
+
+func (r *rig) federatedToken() string { return r.Sim.FederatedToken(arm.FederationAudience) }
+
+// tokenService serves as a CI system's issuer of OIDC tokens, and returns its address.
+func (r *rig) tokenService(bearer string) string {
+	r.t.Helper()
+	certificate, err := simkit.Certificate()
+	r.Must(err)
+	service := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		if query := request.URL.Query(); request.Header.Get("Authorization") == "Bearer "+bearer && query.Has("job") {
+			_, _ = fmt.Fprintf(w, `{"value":%q}`, r.Sim.FederatedToken(query.Get("audience")))
+		} else {
+			w.WriteHeader(http.StatusForbidden)
+		}
+	}))
+	service.TLS = &tls.Config{Certificates: []tls.Certificate{certificate}}
+	service.StartTLS()
+	r.t.Cleanup(service.Close)
+	return service.URL + "?job=1"
+}
+
+// logIn makes a call in a new run, with the stand-in's tenant and client unless others are given.
+func (r *rig) logIn(credentials azure.Credentials) error {
+	if credentials.TenantID == "" {
+		credentials.TenantID = arm.TenantID
+	}
+	if credentials.ClientID+credentials.ClientIDFile == "" {
+		credentials.ClientID = arm.ClientID
+	}
+	r.Config.Credentials = credentials
+	r.nextRun()
+	return r.call()
+}
+
+func (r *rig) call() error {
+	if _, err := r.engine.LookupVolume(r.ctx(), "none"); !platform.Is(err, platform.NotFound) {
+		return err
+	}
+	return nil
+}
+
+func TestEachCredentialLogsIn(t *testing.T) {
+	r := newRig(t, arm.Options{})
+	pkcs12, asPEM := r.certificate()
+	for i, c := range []struct {
+		given azure.Credentials
+		want  arm.Credential
+	}{
+		{azure.Credentials{ClientSecret: arm.ClientSecret + "\n"}, arm.Secret},
+		{azure.Credentials{Certificate: asPEM}, arm.Certificate},
+		{azure.Credentials{Certificate: base64.StdEncoding.EncodeToString(pkcs12), CertificatePassword: archivePassword}, arm.Certificate},
+		{azure.Credentials{CertificateFile: archive, CertificatePassword: archivePassword}, arm.Certificate},
+		{azure.Credentials{OIDCToken: r.federatedToken()}, arm.Federated},
+		{azure.Credentials{UseOIDC: true, OIDCRequestURL: r.tokenService("job-token"), OIDCRequestToken: "job-token"}, arm.Federated},
+	} {
+		r.Must(r.logIn(c.given))
+		wantAll(t, fmt.Sprint("login ", i), r.Sim.Logins()[i:], c.want)
+	}
+}
+
+func TestTheAzureCLILogsIn(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("the imitation of the CLI is a shell script")
+	}
+	r, directory := newSerialRig(t, arm.Options{}), t.TempDir()
+	t.Setenv("PATH", directory)
+	wantError(t, r.logIn(azure.Credentials{UseCLI: true}), "Azure CLI", "az login")
+
+	token, expires := r.Sim.IssueToken()
+	script := fmt.Sprintf("#!/bin/sh\necho '{\"accessToken\":%q,\"expires_on\":%d}'\n", token, expires.Unix())
+	r.Must(os.WriteFile(filepath.Join(directory, "az"), []byte(script), 0o700)) //nolint:gosec // it is a program
+	r.Must(r.logIn(azure.Credentials{UseCLI: true}))
+	wantAll(t, "the logins", r.Sim.Logins(), arm.Issued)
+}
+
+func TestFilesAsPeopleSaveThem(t *testing.T) {
+	t.Parallel()
+	utf16 := func(order unicode.Endianness) func(string) string {
+		return func(text string) string {
+			encoded, _ := unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(text+"\n", "\n", "\r\n"))
+			return encoded
+		}
+	}
+	for name, save := range map[string]func(string) string{
+		"plain":       strings.TrimSpace,
+		"blank lines": func(text string) string { return "\n" + text + " \n\n" },
+		"CRLF":        func(text string) string { return strings.ReplaceAll(text+"\n", "\n", "\r\n") },
+		"BOM":         func(text string) string { return "\ufeff" + text },
+		"UTF-16LE":    utf16(unicode.LittleEndian),
+		"UTF-16BE":    utf16(unicode.BigEndian),
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, arm.Options{})
+			ca, err := os.ReadFile(r.Sim.CAFile)
+			r.Must(err)
+			file := func(text string) string { return r.file(save(text)) }
+			pkcs12, asPEM := r.certificate()
+			r.Config.CAFile = file(string(ca))
+			for _, credentials := range []azure.Credentials{
+				{ClientSecretFile: file(arm.ClientSecret)},
+				{ClientIDFile: file(arm.ClientID), OIDCTokenFile: file(r.federatedToken())},
+				{CertificateFile: file(asPEM)},
+				{CertificateFile: file(base64.StdEncoding.EncodeToString(pkcs12)), CertificatePassword: archivePassword},
+			} {
+				r.Must(r.logIn(credentials))
+			}
+			wantAll(t, "the logins", r.Sim.Logins(), arm.Secret, arm.Federated, arm.Certificate, arm.Certificate)
+		})
+	}
+}
+
+func TestAFailedLoginIsOneClearError(t *testing.T) {
+	t.Parallel()
+	const wrong = "wrong-s3cret"
+	for words, credentials := range map[string]func(*rig) azure.Credentials{
+		"Invalid client secret": func(*rig) azure.Credentials { return azure.Credentials{ClientSecret: wrong} },
+		"Tenant 'other'":        func(*rig) azure.Credentials { return azure.Credentials{TenantID: "other", ClientSecret: wrong} },
+		"invalid or malformed":  func(*rig) azure.Credentials { return azure.Credentials{OIDCToken: wrong} },
+		"is empty":              func(r *rig) azure.Credentials { return azure.Credentials{OIDCTokenFile: r.file("\n")} },
+		"certificate cannot be": func(*rig) azure.Credentials {
+			return azure.Credentials{CertificateFile: archive, CertificatePassword: wrong}
+		},
+		"id-token: write": func(r *rig) azure.Credentials {
+			return azure.Credentials{UseOIDC: true, OIDCRequestURL: r.tokenService("job-token"), OIDCRequestToken: wrong}
+		},
+	} {
+		t.Run(words, func(t *testing.T) {
+			r := newRig(t, arm.Options{})
+			err := r.logIn(credentials(r))
+			wantError(t, err, words)
+			wantEqual(t, "the kind", platform.AsError(err).Kind, platform.Unauthenticated)
+			for _, unwanted := range []string{wrong, "Trace", "Correlation", "Timestamp", "\n", "{"} {
+				if strings.Contains(err.Error(), unwanted) {
+					t.Errorf("%q holds %q", err, unwanted)
+				}
+			}
+			r.watch()
+			wantError(t, r.call(), words)
+			wantEqual(t, "the calls of a second try", len(r.Sim.Calls()), 0)
+		})
+	}
+}
+
+func TestAnOutageOfTheLoginServiceIsWaitedOut(t *testing.T) {
+	r := newRig(t, arm.Options{})
+	r.once("GET metadata", arm.Refuse(http.StatusBadGateway, 0))
+	r.once("GET openid-configuration", arm.LoseReply())
+	r.once("POST token", arm.Refuse(http.StatusTooManyRequests, 0))
+	r.Must(r.call())
+	wantAll(t, "the logins", r.Sim.Logins(), arm.Secret)
+}
+
+func TestAnExpiredTokenCostsOneCallAndOneLogin(t *testing.T) {
+	t.Parallel()
+	for name, during := range map[string]string{"between calls": "", "during an operation": putVM} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, arm.Options{})
+			r.Must(r.call())
+			goal := listing(r.goal(), r.disks("a")...)
+			_, err := r.engine.PreviewServer(r.ctx(), goal.Spec)
+			r.Must(err)
+			if during == "" {
+				r.Sim.ExpireTokens()
+			} else {
+				r.once(during, arm.After(r.Sim.ExpireTokens))
+			}
+			_, err = r.engine.CreateServer(r.ctx(), goal)
+			r.Must(err)
+			wantAll(t, "the logins", r.Sim.Logins(), arm.Secret, arm.Secret)
+			r.wantCalls(putVM, 1)
+			refused := 0
+			for _, call := range r.Sim.Calls() {
+				if call.Status == http.StatusUnauthorized {
+					refused++
+				}
+			}
+			wantEqual(t, "the refused calls", refused, 1)
+		})
+	}
+}
+
+func TestARotatedTokenFileIsReadAgain(t *testing.T) {
+	r := newRig(t, arm.Options{})
+	path := r.file(r.federatedToken())
+	r.Must(r.logIn(azure.Credentials{OIDCTokenFile: path}))
+	r.Sim.Advance(2 * time.Hour)
+	r.Sim.ExpireTokens()
+	r.Must(os.WriteFile(path, []byte(r.federatedToken()), 0o600))
+	r.Must(r.call())
+	wantAll(t, "the logins", r.Sim.Logins(), arm.Federated, arm.Federated)
+}
+
+func TestTheSDKMakesNoTriesOfItsOwn(t *testing.T) {
+	r := newRig(t, arm.Options{})
+	server := r.read(r.foreignVM(arm.VMSpec{}))
+	r.always(patchVM, arm.Refuse(http.StatusTooManyRequests, 10*time.Minute))
+	failure := platform.AsError(r.driver.ChangeDisks(r.ctx(), server, r.attaching(r.disks("a")[0], 0)))
+	wantEqual(t, "the kind", failure.Kind, platform.Throttled)
+	wantEqual(t, "the wait", failure.RetryAfter, 10*time.Minute)
+	r.wantCalls(patchVM, 1)
+}

@@ -1,0 +1,78 @@
+package azure_test
+
+import (
+	"net/url"
+	"strings"
+	"testing"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/platform/azure"
+	"github.com/berth/terraform-provider-berth/internal/sim/arm"
+	"github.com/berth/terraform-provider-berth/internal/sim/sweep"
+)
+
+func TestStackHubDoesTheMainJobWithItsOwnVersions(t *testing.T) {
+	r := newRig(t, arm.Options{StackHub: true, ADFS: true})
+	workspace := sweep.NewWorkspace(r.Harness)
+	for _, config := range sweep.MainJob(r.Harness) {
+		r.Must(workspace.Apply(t.Context(), config))
+		workspace.CheckConverged(t, r.Census(), config)
+	}
+	r.wantLeft()
+	versions := map[string]string{"virtualMachines": "2017-12-01", "disks": "2019-03-01", "networkInterfaces": "2018-11-01"}
+	for _, call := range r.Sim.Calls() {
+		address, err := url.Parse(call.URL)
+		r.Must(err)
+		if want := versions[strings.Fields(call.Method)[1]]; want != "" {
+			wantEqual(t, "the version of "+call.Method, address.Query().Get("api-version"), want)
+		}
+	}
+}
+
+// The rest of the sweep does not apply: a run that is killed just after it has
+// deleted a machine leaves the boot disk, of which the next run knows nothing.
+func TestStackHubSurvivesLostReplies(t *testing.T) {
+	r := newRig(t, arm.Options{StackHub: true})
+	// A write that is sent again is answered.
+	var last string
+	r.Sim.Inject(arm.Rule{Effect: arm.LoseReply(), Match: func(call arm.Call) bool {
+		if !call.Write || call.Method+call.Target == last {
+			return false
+		}
+		last = call.Method + call.Target
+		return true
+	}})
+	workspace, ledger := sweep.NewWorkspace(r.Harness), sweep.Ledger{}
+	for _, config := range sweep.MainJob(r.Harness) {
+		r.Must(workspace.Apply(t.Context(), config))
+		ledger.CheckSafe(t, r.Census(), config)
+		workspace.CheckConverged(t, r.Census(), config)
+	}
+	r.wantLeft()
+}
+
+func TestStackHubTellsOfAFailedDetachFromAnotherGroup(t *testing.T) {
+	r := newRig(t, arm.Options{StackHub: true})
+	ref, ids := r.vmWith(arm.DiskID(arm.OtherGroup, "a"))
+	r.Must(r.Sim.SetHeldByGuest(ids[0], true))
+	wantError(t, r.detach(ref, ids[0]), "did not release")
+	wantAll(t, "the holders", r.disk(ids[0]).VMIDs, ref.ID)
+}
+
+func TestThePlanRefusesWhatStackHubLacks(t *testing.T) {
+	r := newRig(t, arm.Options{StackHub: true})
+	for attribute, edit := range map[platform.Attribute]serverEdit{
+		azure.AttrZone: zone("1"), azure.AttrScaleSet: scaleSet("flexible"), azure.AttrBootSKU: bootSKU(azure.StandardSSD),
+	} {
+		_, err := r.engine.PreviewServer(r.ctx(), r.goal(edit).Spec)
+		wantBlame(t, err, attribute, "Stack Hub")
+	}
+	for attribute, spec := range map[platform.Attribute]platform.VolumeSpec{
+		platform.AttrSize: volume(1024, azure.VolumeOptions{}), azure.AttrSKU: volume(1, azure.VolumeOptions{SKU: azure.PremiumZRS}),
+		azure.AttrMaxShares: volume(1, azure.VolumeOptions{SKU: azure.Premium, MaxShares: 2}), azure.AttrEncryptionSet: volume(1, azure.VolumeOptions{EncryptionSet: "keys"}),
+	} {
+		_, err := r.engine.PreviewVolume(r.ctx(), spec)
+		wantBlame(t, err, attribute, "Stack Hub")
+	}
+	wantBlame(t, r.engine.CheckAttachment(r.ctx(), withOptions("", azure.DiskOptions{ForceDetach: true}), nil), azure.AttrForceDetach, "Stack Hub")
+}

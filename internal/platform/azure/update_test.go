@@ -1,0 +1,188 @@
+package azure_test
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/platform/azure"
+	"github.com/berth/terraform-provider-berth/internal/sim/arm"
+)
+
+// attaching is a change for the driver itself, which makes no second try of its own.
+func (r *rig) attaching(volumeID string, lun platform.LUN) platform.DiskChange {
+	r.t.Helper()
+	found, err := r.driver.Volume(r.ctx(), platform.Ref{ID: volumeID}, platform.Exact)
+	r.Must(err)
+	return platform.DiskChange{Attach: []platform.Attach{{Volume: found, LUN: lun}}}
+}
+
+func TestADeletedDiskIsDroppedFromTheList(t *testing.T) {
+	onBothClouds(t, func(t *testing.T, r *rig) {
+		ref, ids := r.vmWith("leaving", "deleted", "kept", "unreadable")
+		r.Must(r.Sim.DeleteDisk("deleted"))
+		r.Sim.Inject(arm.Rule{Match: func(call arm.Call) bool { return call.Target == "unreadable" }, Effect: arm.Denied()})
+		server := r.read(ref)
+		change := r.attaching(r.disks("new")[0], 4)
+		change.Detach = []platform.Detach{{Disk: *server.Disk(ids[0])}}
+		r.Must(r.driver.ChangeDisks(r.ctx(), server, change))
+		r.wantDisks("2:kept", "3:unreadable", "4:new")
+		r.wantCalls(patchVM, 2)
+		wantEqual(t, "the second try has the flag", strings.Contains(r.Called(patchVM)[1].Body, "toBeDetached\":true"), r.Config.Environment != "stack")
+	})
+}
+
+func TestADeletedDiskHoldsUpNothing(t *testing.T) {
+	t.Parallel()
+	for name, act := range map[string]func(r *rig, ref platform.Ref, id string){
+		"its own detach": func(r *rig, ref platform.Ref, id string) { r.Must(r.detach(ref, id)) },
+		"a resize":       func(r *rig, ref platform.Ref, _ string) { r.update(ref, r.goal(noLogin, machineType(arm.SizeD2sV5))) },
+		"a start": func(r *rig, ref platform.Ref, _ string) {
+			r.Must(r.Sim.DeallocateVM(vmName))
+			goal := r.goal(noLogin)
+			goal.Power = platform.Running
+			r.update(ref, goal)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, arm.Options{})
+			ref, ids := r.vmWith("deleted", "kept")
+			r.Must(r.Sim.DeleteDisk("deleted"))
+			act(r, ref, ids[0])
+			r.wantDisks("1:kept")
+			wantEqual(t, "the power", r.vm().Power, arm.PowerRunning)
+		})
+	}
+}
+
+func TestTheFilterIsTriedOnceAndOnlyOnProof(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		deleted, outage bool
+		updates         int
+	}{
+		"no disk is gone":     {updates: 1},
+		"the 404 stays":       {deleted: true, updates: 2},
+		"a disk is not shown": {deleted: true, outage: true, updates: 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, arm.Options{})
+			ref, _ := r.vmWith("a")
+			server := r.read(ref)
+			change := r.attaching(r.disks("new")[0], 1)
+			r.always(patchVM, arm.FailCall(http.StatusNotFound, "NotFound", "A disk is not found."))
+			if c.deleted {
+				r.Must(r.Sim.DeleteDisk("a"))
+			}
+			if c.outage {
+				r.always(getDisk, arm.Refuse(http.StatusServiceUnavailable, 0))
+			}
+			err := r.driver.ChangeDisks(r.ctx(), server, change)
+			wantError(t, err, "Azure answered")
+			wantEqual(t, "the server counts as gone", platform.Is(err, platform.NotFound), false)
+			r.wantCalls(patchVM, c.updates)
+		})
+	}
+}
+
+func TestTheFilterNeverDropsTheRequestedDisk(t *testing.T) {
+	r := newRig(t, arm.Options{})
+	ref, _ := r.vmWith("a")
+	r.meanwhile(patchVM, func() error { return r.Sim.DeleteDisk("new") })
+	wantError(t, r.attach(ref, anywhere(r.disks("new")[0])), "disks/new no longer exists")
+	r.wantCalls(patchVM, 1)
+	r.wantDisks("0:a")
+}
+
+func TestAPreemptedUpdateIsSeenThrough(t *testing.T) {
+	t.Parallel()
+	for name, preempt := range map[string]func(*rig){
+		"the rival carries it out": func(r *rig) {
+			hold, release := arm.HoldOperation()
+			r.t.Cleanup(release)
+			r.once(patchVM, hold)
+			r.once(patchVM, arm.After(func() { _ = r.Sim.RivalUpdate(vmName) }))
+		},
+		"nobody carries it out": func(r *rig) { r.once(patchVM, arm.FailOperation("OperationPreempted", "A newer operation came.")) },
+		"a passing fault":       func(r *rig) { r.once(patchVM, arm.FailOperation("InternalExecutionError", "Please retry.")) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, arm.Options{})
+			ref, id := r.foreignVM(arm.VMSpec{}), r.disks("a")[0]
+			preempt(r)
+			r.Must(r.attach(ref, anywhere(id)))
+			r.wantDisks("0:a")
+			r.wantEvents(arm.DiskAttached)
+
+			r.nextRun()
+			preempt(r)
+			r.Must(r.detach(ref, id))
+			r.wantDisks()
+			wantEqual(t, "the state", r.vm().State, arm.Succeeded)
+		})
+	}
+}
+
+func TestAFailedAttachIsTakenBack(t *testing.T) {
+	t.Parallel()
+	for name, replyLost := range map[string]bool{"answered": false, "reply lost": true} {
+		t.Run(name, func(t *testing.T) {
+			onBothClouds(t, func(t *testing.T, r *rig) {
+				ref, _ := r.vmWith("a")
+				id := r.disks("bad")[0]
+				r.Must(r.Sim.SetFailsToAttach(id, true))
+				if replyLost {
+					r.once(patchVM, arm.LoseReply())
+				}
+				wantError(t, r.attach(ref, anywhere(id)), "AttachDiskFailed")
+				r.wantDisks("0:a")
+				wantEqual(t, "the state", r.vm().State, arm.Succeeded)
+				wantAll(t, "the holders", r.disk(id).VMIDs)
+			})
+		})
+	}
+}
+
+func TestAFailedChangeOfCachingIsTakenBack(t *testing.T) {
+	r := newRig(t, arm.Options{})
+	ref, ids := r.vmWith("a")
+	r.once(patchVM, arm.FailOperation("AttachDiskFailed", "No."))
+	wantError(t, r.attach(ref, withOptions(ids[0], azure.DiskOptions{Caching: azure.ReadOnly})), "AttachDiskFailed")
+	r.wantDisks("0:a")
+	wantEqual(t, "the caching", r.vm().DataDisks[0].Caching, arm.CachingNone)
+}
+
+func TestOneBadDiskDoesNotFailItsBatch(t *testing.T) {
+	r := newRig(t, arm.Options{})
+	ref, ids := r.foreignVM(arm.VMSpec{}), r.disks("a", "bad", "c", "d")
+	r.Must(r.Sim.SetFailsToAttach("bad", true))
+	for i, err := range r.attachAll(ref, ids) {
+		wantEqual(t, "the failure of "+ids[i], err != nil, i == 1)
+		wantEqual(t, "the holders of "+ids[i], len(r.disk(ids[i]).VMIDs) == 0, i == 1)
+	}
+	for _, disk := range r.vm().DataDisks {
+		wantEqual(t, "the guest has "+disk.Name, disk.Attached && !disk.Detaching, true)
+	}
+}
+
+func TestAListStopsAtItsBadDisk(t *testing.T) {
+	r := newRig(t, arm.Options{})
+	ref, ids := r.create(r.goal()), r.disks("a", "bad", "c")
+	r.Must(r.Sim.SetFailsToAttach("bad", true))
+	_, err := r.engine.UpdateServer(r.ctx(), ref, listing(r.goal(), ids...))
+	wantBlame(t, err, "volumes.1", "AttachDiskFailed")
+	r.wantDisks("0:a")
+	wantAll(t, "the record", r.read(ref).Marks.Listed, ids[0])
+}
+
+func TestNoReadingOutlivesAFailedWrite(t *testing.T) {
+	r := newRig(t, arm.Options{})
+	ref, id := r.foreignVM(arm.VMSpec{}), r.disks("a")[0]
+	server := r.read(ref)
+	r.once(patchVM, arm.LoseReply())
+	wantEqual(t, "the outcome is unknown", platform.Is(r.driver.ChangeDisks(r.ctx(), server, r.attaching(id, 0)), platform.Uncertain), true)
+	_, disk, err := r.engine.ReadAttachment(r.ctx(), ref, id)
+	r.Must(err)
+	wantEqual(t, "the LUN", disk.LUN, 0)
+}

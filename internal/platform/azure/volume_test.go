@@ -1,0 +1,247 @@
+package azure_test
+
+import (
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/platform/azure"
+	"github.com/berth/terraform-provider-berth/internal/sim/arm"
+)
+
+// volumeName is the name of the volume in tests that have one.
+const volumeName = "data"
+
+func volume(sizeGiB int64, options azure.VolumeOptions) platform.VolumeSpec {
+	return platform.VolumeSpec{Name: volumeName, SizeGiB: sizeGiB, Options: options}
+}
+
+func (r *rig) planVolume(ref platform.Ref, spec platform.VolumeSpec) []platform.Difference {
+	r.t.Helper()
+	r.nextRun()
+	_, differences, err := r.engine.ReadVolume(r.ctx(), ref, spec)
+	r.Must(err)
+	return differences
+}
+
+// createVolume also checks that the next plan is empty.
+func (r *rig) createVolume(spec platform.VolumeSpec) platform.Ref {
+	r.t.Helper()
+	made, err := r.engine.CreateVolume(r.ctx(), spec)
+	r.Must(err)
+	wantAll(r.t, "the next plan", r.planVolume(made.Ref, spec))
+	return made.Ref
+}
+
+// updateVolume also checks that the next plan is empty.
+func (r *rig) updateVolume(ref platform.Ref, spec platform.VolumeSpec) {
+	r.t.Helper()
+	_, err := r.engine.UpdateVolume(r.ctx(), ref, spec)
+	r.Must(err)
+	wantAll(r.t, "the next plan", r.planVolume(ref, spec))
+}
+
+func TestVolumesAreMadeAsAsked(t *testing.T) {
+	t.Parallel()
+	for _, options := range []azure.VolumeOptions{
+		{SKU: azure.StandardHDD}, {SKU: azure.StandardSSD, Zone: "3"}, {SKU: azure.StandardSSDZRS}, {SKU: azure.PremiumZRS, MaxShares: 3},
+		{SKU: azure.Premium, EncryptionSet: arm.EncryptionSetID},
+		{SKU: azure.PremiumV2, Zone: "1", IOPS: 4000, ThroughputMBps: 200}, {SKU: azure.Ultra, Zone: "2", IOPS: 500, ThroughputMBps: 10},
+	} {
+		t.Run(string(options.SKU), func(t *testing.T) {
+			r := newRig(t, arm.Options{})
+			r.createVolume(volume(16, options))
+			disk := r.disk(volumeName)
+			have := azure.VolumeOptions{SKU: azure.SKU(disk.SKU), Zone: disk.Zone, EncryptionSet: disk.EncryptionSetID}
+			if options.IOPS > 0 {
+				have.IOPS, have.ThroughputMBps = int64(disk.IOPS), int64(disk.MBps)
+			}
+			if disk.MaxShares > 1 {
+				have.MaxShares = int64(disk.MaxShares)
+			}
+			wantEqual(t, "the disk", have, options)
+			wantEqual(t, "the size", disk.SizeGiB, 16)
+			r.wantCalls(patchDisk, 0)
+		})
+	}
+}
+
+func TestThePlanRefusesAVolumeThatAzureWould(t *testing.T) {
+	r := newRig(t, arm.Options{})
+	from := func(kind platform.SourceKind, value string) platform.VolumeSpec {
+		return platform.VolumeSpec{Name: volumeName, Source: platform.Source{Kind: kind, Value: value}}
+	}
+	for words, c := range map[string]struct {
+		spec      platform.VolumeSpec
+		attribute platform.Attribute
+	}{
+		"can be set only on":       {volume(1, azure.VolumeOptions{SKU: azure.Premium, IOPS: 3000}), azure.AttrIOPS},
+		"cannot be shared":         {volume(1, azure.VolumeOptions{MaxShares: 2}), azure.AttrMaxShares},
+		"is in all zones":          {volume(1, azure.VolumeOptions{SKU: azure.PremiumZRS, Zone: "1"}), azure.AttrZone},
+		"of a disk encryption set": {volume(1, azure.VolumeOptions{EncryptionSet: arm.AppSubnetID}), azure.AttrEncryptionSet},
+		"end at 32767 GiB":         {volume(32768, azure.VolumeOptions{SKU: azure.Premium}), platform.AttrSize},
+		"end at 65536 GiB":         {volume(1<<32+1, azure.VolumeOptions{SKU: azure.Ultra, Zone: "1"}), platform.AttrSize},
+		"there is no snapshot":     {from(platform.SourceSnapshot, "none"), platform.AttrSource},
+		"there is no managed disk": {from(platform.SourceVolume, "none"), platform.AttrSource},
+		"marketplace or gallery":   {from(platform.SourceImage, arm.ManagedImageID), platform.AttrSource},
+		"no volume from `vmdk`":    {from(platform.SourceFile, "[fast] a.vmdk"), platform.AttrSource},
+	} {
+		t.Run(words, func(t *testing.T) {
+			_, err := r.engine.PreviewVolume(t.Context(), c.spec)
+			wantBlame(t, err, c.attribute, words)
+		})
+	}
+}
+
+func TestCopies(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		source  platform.Source
+		askGiB  int64
+		wantGiB int
+		origin  string
+	}{
+		"disk":              {platform.Source{Kind: platform.SourceVolume, Value: arm.DiskID(arm.Group, "origin")}, 0, 8, "origin"},
+		"disk, smaller":     {platform.Source{Kind: platform.SourceVolume, Value: "ORIGIN"}, 2, 8, "origin"},
+		"snapshot, larger":  {platform.Source{Kind: platform.SourceSnapshot, Value: "nightly"}, 20, 20, "nightly"},
+		"marketplace image": {platform.Source{Kind: platform.SourceImage, Value: arm.UbuntuImage}, 10, 30, "24.04.202611050"},
+		"gallery image":     {platform.Source{Kind: platform.SourceImage, Value: arm.GalleryImageID}, 50, 50, "1.10.0"},
+		"community image":   {platform.Source{Kind: platform.SourceImage, Value: arm.CommunityImageID}, 0, 30, "1.10.0"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, arm.Options{})
+			_, err := r.Sim.CreateSnapshot("nightly", r.disks("origin")[0])
+			r.Must(err)
+			r.createVolume(platform.VolumeSpec{Name: volumeName, SizeGiB: c.askGiB, Source: c.source})
+			disk := r.disk(volumeName)
+			wantEqual(t, "the size", disk.SizeGiB, c.wantGiB)
+			wantSameID(t, "the end of the source", disk.SourceID[len(disk.SourceID)-len(c.origin):], c.origin)
+		})
+	}
+}
+
+func TestACopyWaitsForItsSnapshot(t *testing.T) {
+	r := newRig(t, arm.Options{})
+	id, err := r.Sim.CreateSnapshot("nightly", r.disks("origin")[0])
+	r.Must(err)
+	r.Must(r.Sim.SetSnapshotProgress(id, 40))
+	looks := 0
+	r.always("GET snapshots", arm.Before(func() {
+		if looks++; looks == 5 {
+			_ = r.Sim.SetSnapshotProgress(id, 100)
+		}
+	}))
+	r.createVolume(platform.VolumeSpec{Name: volumeName, Source: platform.Source{Kind: platform.SourceSnapshot, Value: id}})
+	r.wantCalls(putDisk, 1)
+}
+
+func TestACreateLeavesAnExistingDiskAlone(t *testing.T) {
+	r := newRig(t, arm.Options{})
+	// It appears just after the first look.
+	r.once(getDisk, arm.After(func() { _, _ = r.Sim.CreateDisk(arm.DiskSpec{Name: "DATA", SizeGiB: 3}) }))
+	_, err := r.engine.CreateVolume(r.ctx(), volume(10, azure.VolumeOptions{}))
+	wantBlame(t, err, platform.AttrName, "already exists")
+	r.wantNoWrites()
+}
+
+func TestAFailedVolumeIsStoredAndTheNextOneWorks(t *testing.T) {
+	r := newRig(t, arm.Options{})
+	spec := volume(10, azure.VolumeOptions{})
+	r.once(putDisk, arm.FailOperation("StorageFailure", "The stamp is full."))
+	made, err := r.engine.CreateVolume(r.ctx(), spec)
+	wantError(t, err, "The stamp is full")
+	r.nextRun()
+	r.Must(r.engine.DeleteVolume(r.ctx(), made.Ref))
+	r.wantLeft()
+	r.createVolume(spec)
+}
+
+func TestAVolumeChangesWhileItIsInUse(t *testing.T) {
+	r := newRig(t, arm.Options{})
+	ref := r.createVolume(volume(4000, azure.VolumeOptions{SKU: azure.PremiumV2, Zone: "1"}))
+	server := r.foreignVM(arm.VMSpec{Zone: "1"})
+	r.Must(r.attach(server, anywhere(ref.ID)))
+	r.watch()
+	r.updateVolume(ref, volume(5000, azure.VolumeOptions{IOPS: 8000, ThroughputMBps: 1500}))
+	disk := r.disk(volumeName)
+	wantAll(t, "size, IOPS and throughput", []int{disk.SizeGiB, disk.IOPS, disk.MBps}, 5000, 8000, 1500)
+	r.wantEvents(arm.DiskGrown)
+}
+
+func TestWhatAzureChangesOnlyAtRest(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		stackHub  bool
+		shares    int64
+		want      platform.VolumeSpec
+		attribute platform.Attribute
+	}{
+		"growth past 4 TiB":       {want: volume(4097, azure.VolumeOptions{}), attribute: platform.AttrSize},
+		"growth of a shared disk": {shares: 2, want: volume(20, azure.VolumeOptions{}), attribute: platform.AttrSize},
+		"growth on Stack Hub":     {stackHub: true, want: volume(20, azure.VolumeOptions{}), attribute: platform.AttrSize},
+		"SKU":                     {want: volume(10, azure.VolumeOptions{SKU: azure.StandardSSD}), attribute: azure.AttrSKU},
+		"key":                     {want: volume(10, azure.VolumeOptions{EncryptionSet: "keys"}), attribute: azure.AttrEncryptionSet},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, arm.Options{StackHub: c.stackHub})
+			ref, server := r.createVolume(volume(10, azure.VolumeOptions{SKU: azure.Premium, MaxShares: c.shares})), r.foreignVM(arm.VMSpec{})
+			r.Must(r.attach(server, anywhere(ref.ID)))
+			r.Must(r.Sim.StopVM(vmName))
+			r.watch()
+			_, err := r.engine.UpdateVolume(r.ctx(), ref, c.want)
+			wantBlame(t, err, c.attribute, `power_state = "deallocated"`, `the server "`)
+			r.wantNoWrites()
+
+			r.Must(r.Sim.DeallocateVM(vmName))
+			r.updateVolume(ref, c.want)
+			r.Must(r.Sim.StartVM(vmName))
+			r.Must(r.attach(server, anywhere(r.disks("next")[0])))
+			r.wantDisks("0:data", "1:next")
+		})
+	}
+}
+
+func TestWhatAzureNeverChanges(t *testing.T) {
+	r := newRig(t, arm.Options{})
+	ref := r.createVolume(volume(10, azure.VolumeOptions{SKU: azure.PremiumV2, Zone: "1"}))
+	for attribute, spec := range map[platform.Attribute]platform.VolumeSpec{
+		azure.AttrZone: volume(10, azure.VolumeOptions{Zone: "2"}), azure.AttrSKU: volume(10, azure.VolumeOptions{SKU: azure.Premium}), platform.AttrName: {Name: "other"},
+	} {
+		wantBlame(t, refusal(r.planVolume(ref, spec)), attribute, "cannot be changed in place")
+	}
+}
+
+func TestGrowthThatAzureRefusesSaysWhatMustStop(t *testing.T) {
+	r := newRig(t, arm.Options{})
+	_, ids := r.vmWith(volumeName)
+	r.always(patchDisk, arm.FailCall(http.StatusConflict, "OperationNotAllowed", "Live resize is not supported on this size."))
+	_, err := r.engine.UpdateVolume(r.ctx(), platform.Ref{ID: ids[0]}, volume(20, azure.VolumeOptions{}))
+	wantBlame(t, err, platform.AttrSize, "Live resize", `power_state = "deallocated"`)
+	wantEqual(t, "the size", r.disk(volumeName).SizeGiB, 8)
+}
+
+func TestALaggingSizeIsWaitedFor(t *testing.T) {
+	const lag = 10 * time.Minute
+	r := newRig(t, arm.Options{DiskReadLag: lag})
+	ref := r.createVolume(volume(10, azure.VolumeOptions{}))
+	r.outlast(lag)
+	grown, err := r.engine.UpdateVolume(r.ctx(), ref, volume(20, azure.VolumeOptions{}))
+	r.Must(err)
+	wantEqual(t, "the size", grown.SizeBytes, 20*platform.GiB)
+	r.wantCalls(patchDisk, 1)
+}
+
+func TestASharedDiskGoesOnSeveralServers(t *testing.T) {
+	r := newRig(t, arm.Options{})
+	ref := r.createVolume(volume(10, azure.VolumeOptions{SKU: azure.Premium, MaxShares: 2}))
+	first, second := r.foreignVM(arm.VMSpec{Name: "first"}), r.create(listing(r.goal(), ref.ID))
+	r.Must(r.attach(first, anywhere(ref.ID)))
+	wantEqual(t, "the holders", len(r.disk(volumeName).VMIDs), 2)
+	wantError(t, r.attach(r.foreignVM(arm.VMSpec{Name: "third"}), anywhere(ref.ID)), "maxShares")
+	wantBlame(t, refusal(r.planVolume(ref, volume(10, azure.VolumeOptions{MaxShares: 3}))), azure.AttrMaxShares, "only while the disk is detached")
+	wantError(t, r.engine.DeleteVolume(r.ctx(), ref), `the server "first"`)
+
+	r.destroy(second)
+	wantAll(t, "the holders", r.disk(volumeName).VMIDs, first.ID)
+}
