@@ -14,8 +14,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"os"
-	"sync"
 	"testing"
 	"time"
 
@@ -65,19 +63,12 @@ type Options struct {
 
 // Sim is a running stand-in.
 type Sim struct {
-	// Endpoint is "https://127.0.0.1:port", for both Resource Manager and login.
-	Endpoint string
+	*simkit.Site
 	// Audience is what a token must be asked for.
 	Audience string
-	// CAFile holds the server's certificate as PEM.
-	CAFile string
-	// Client trusts the stand-in and dials only loopback. It serves as the SDK's Transport.
-	Client *http.Client
 
-	front     simkit.Front
-	world     *world
-	server    *simkit.Server
-	closeOnce sync.Once
+	front simkit.Front
+	world *world
 }
 
 // Start starts a stand-in, which runs until Close. The context only bounds the start.
@@ -85,25 +76,12 @@ func Start(ctx context.Context, o Options) (*Sim, error) {
 	o.PageSize = cmp.Or(o.PageSize, 50)
 	o.TokenLifetime = cmp.Or(o.TokenLifetime, time.Hour)
 	s := &Sim{world: newWorld(o)}
-	if err := s.start(ctx, cmp.Or(o.Listen, simkit.AnyPort)); err != nil {
-		s.Close()
+	site, err := simkit.Open(ctx, simName, cmp.Or(o.Listen, simkit.AnyPort), http.HandlerFunc(s.serve))
+	if err != nil {
 		return nil, fmt.Errorf("starting the %s: %w", simName, err)
 	}
+	s.Site, s.Audience = site, s.world.audiences()[0]
 	return s, nil
-}
-
-func (s *Sim) start(ctx context.Context, address string) (err error) {
-	if s.CAFile, err = simkit.WriteCAFile(); err != nil {
-		return err
-	}
-	if s.Client, err = simkit.NewClient(); err != nil {
-		return err
-	}
-	if s.server, err = simkit.Listen(ctx, simName, address, http.HandlerFunc(s.serve)); err != nil {
-		return err
-	}
-	s.Endpoint, s.Audience = "https://"+s.server.Address, s.world.audiences()[0]
-	return nil
 }
 
 // StartForTest starts a stand-in that closes with the test and fails it on any violation.
@@ -115,19 +93,6 @@ func StartForTest(t testing.TB, o Options) *Sim {
 	}
 	simkit.CloseWithTest(t, simName, s)
 	return s
-}
-
-// Close stops the stand-in. It may be called again.
-func (s *Sim) Close() {
-	s.closeOnce.Do(func() {
-		if s.server != nil {
-			s.server.Close()
-			s.Client.CloseIdleConnections()
-		}
-		if s.CAFile != "" {
-			_ = os.Remove(s.CAFile)
-		}
-	})
 }
 
 // Env returns the variables that point a client at the stand-in.
@@ -155,10 +120,5 @@ func (s *Sim) Advance(d time.Duration) { s.world.locked(func() { s.world.skew +=
 
 // Idle waits until no operation runs. A held one counts.
 func (s *Sim) Idle(ctx context.Context) error {
-	for locked(s.world, func() bool { return len(s.world.running) > 0 }) {
-		if !simkit.Pause(ctx.Done(), 2*time.Millisecond) {
-			return ctx.Err()
-		}
-	}
-	return nil
+	return simkit.Await(ctx, func() bool { return locked(s.world, func() bool { return len(s.world.running) == 0 }) })
 }

@@ -1,0 +1,55 @@
+package simkit
+
+import (
+	"context"
+	"net/http"
+	"os"
+	"sync"
+)
+
+// Site is a Server together with what its clients need.
+type Site struct {
+	// Endpoint is "https://127.0.0.1:port", for both the API and its login service.
+	Endpoint string
+	// CAFile holds the server's certificate as PEM.
+	CAFile string
+	// Client trusts the stand-in and dials only loopback.
+	Client *http.Client
+
+	server    *Server
+	closeOnce sync.Once
+}
+
+// Open is Listen for a Site, which runs until Close.
+func Open(ctx context.Context, name, address string, h http.Handler) (_ *Site, err error) {
+	s := &Site{}
+	defer func() {
+		if err != nil {
+			s.Close()
+		}
+	}()
+	if s.CAFile, err = WriteCAFile(); err != nil {
+		return nil, err
+	}
+	if s.Client, err = NewClient(); err != nil {
+		return nil, err
+	}
+	if s.server, err = Listen(ctx, name, address, h); err != nil {
+		return nil, err
+	}
+	s.Endpoint = "https://" + s.server.Address
+	return s, nil
+}
+
+// Close stops the stand-in. It may be called again.
+func (s *Site) Close() {
+	s.closeOnce.Do(func() {
+		if s.server != nil {
+			s.server.Close()
+			s.Client.CloseIdleConnections()
+		}
+		if s.CAFile != "" {
+			_ = os.Remove(s.CAFile)
+		}
+	})
+}
