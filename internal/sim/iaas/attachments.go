@@ -109,6 +109,7 @@ func (w *world) attach(s *server, v *volume, deleteOnTermination bool) *fault {
 	return nil
 }
 
+// detach refuses the boot volume. Guess: that, and that it works from RESERVED.
 func (w *world) detach(a *attachment) *fault {
 	s, v := a.server, a.volume
 	if a == s.boot {
