@@ -174,7 +174,10 @@ func (e *Engine) readVolume(ctx context.Context, server *platform.Server, reques
 	holders, err := look(ctx, e, func(ctx context.Context) ([]*platform.Server, error) {
 		return e.holders(ctx, request.volume)
 	})
-	request.others = slices.DeleteFunc(holders, func(s *platform.Server) bool { return platform.SameID(s.Ref.ID, server.Ref.ID) })
+	request.others = slices.DeleteFunc(holders, func(s *platform.Server) bool {
+		// Where ids follow from names, a deleted predecessor that has yet to let go has this server's id.
+		return platform.SameID(s.Ref.ID, server.Ref.ID) && (present || s.Status != platform.StatusDeleting)
+	})
 	return err
 }
 
