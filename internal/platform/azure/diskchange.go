@@ -14,7 +14,7 @@ import (
 )
 
 // CompareVolume implements platform.Driver.
-func (d *Driver) CompareVolume(_ context.Context, volume *platform.Volume, spec platform.VolumeSpec) ([]platform.Difference, error) {
+func (d *Driver) CompareVolume(ctx context.Context, volume *platform.Volume, spec platform.VolumeSpec) ([]platform.Difference, error) {
 	var differences driverkit.Differences
 	disk, want := diskOf(volume), volumeOptions(spec)
 	differences.Fixed(changed(spec.Name, volume.Name), platform.AttrName, "on Azure the name is the id")
@@ -48,7 +48,31 @@ func (d *Driver) CompareVolume(_ context.Context, volume *platform.Volume, spec 
 	}
 	differences.Add(want.IOPS > 0 && want.IOPS != disk.IOPS, platform.Difference{Attribute: AttrIOPS})
 	differences.Add(want.ThroughputMBps > 0 && want.ThroughputMBps != disk.ThroughputMBps, platform.Difference{Attribute: AttrThroughput})
-	return differences, nil
+	err := differences.Absorb(d.checkStaysCacheable(ctx, volume, spec))
+	return differences, err
+}
+
+// checkStaysCacheable refuses a change after which a holder's caching would be against the rules.
+func (d *Driver) checkStaysCacheable(ctx context.Context, volume *platform.Volume, spec platform.VolumeSpec) error {
+	disk, sku := diskOf(volume), volumeOptions(spec).SKU
+	var refusal *platform.Error
+	switch {
+	case len(disk.holders) == 0:
+		return nil
+	case disk.sizeBytes < largeDiskGiB*platform.GiB && spec.SizeGiB >= largeDiskGiB:
+		refusal = invalid(platform.AttrSize, "Azure caches no disk of %d GiB or more", largeDiskGiB)
+	case !disk.SKU.tunable() && sku.tunable():
+		refusal = invalid(AttrSKU, "Azure caches no %s disk", sku)
+	default:
+		return nil
+	}
+	holders, err := d.Holders(ctx, volume)
+	for _, holder := range holders {
+		if attached := holder.Disk(volume.Ref.ID); attached != nil && diskOptions(attached.Options).caching() != NoCaching {
+			return refusal.Advise("Set `caching = \"None\"` where it is attached to %q, in an apply of its own.", holder.Name)
+		}
+	}
+	return err
 }
 
 // growthNeedsRest is empty if the disk need not grow, or can while it is in use.

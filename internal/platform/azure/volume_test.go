@@ -221,6 +221,21 @@ func TestGrowthThatAzureRefusesSaysWhatMustStop(t *testing.T) {
 	wantEqual(t, "the size", r.disk(volumeName).SizeGiB, 8)
 }
 
+func TestACachedDiskStaysOneThatCanBeCached(t *testing.T) {
+	r := newRig(t, arm.Options{})
+	ref, server := r.createVolume(volume(10, azure.VolumeOptions{SKU: azure.Premium, Zone: "1"})), r.foreignVM(arm.VMSpec{Zone: "1"})
+	r.Must(r.attach(server, withOptions(ref.ID, azure.DiskOptions{Caching: azure.ReadOnly})))
+	r.Must(r.Sim.DeallocateVM(vmName))
+	large, converted := volume(4096, azure.VolumeOptions{}), volume(10, azure.VolumeOptions{SKU: azure.PremiumV2})
+	wantBlame(t, refusal(r.planVolume(ref, large)), platform.AttrSize, `caching = "None"`)
+	wantBlame(t, refusal(r.planVolume(ref, converted)), azure.AttrSKU, `caching = "None"`)
+
+	r.Must(r.attach(server, withOptions(ref.ID, azure.DiskOptions{Caching: azure.NoCaching})))
+	r.updateVolume(ref, large)
+	r.Must(r.attach(server, anywhere(r.foreignDisk(arm.DiskSpec{Name: "next", Zone: "1"}))))
+	r.wantDisks("0:data", "1:next")
+}
+
 func TestALaggingSizeIsWaitedFor(t *testing.T) {
 	const lag = 10 * time.Minute
 	r := newRig(t, arm.Options{DiskReadLag: lag})
