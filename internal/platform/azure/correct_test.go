@@ -55,6 +55,18 @@ func TestAFailedResizeLeavesTheOldSizeRunning(t *testing.T) {
 	r.wantRunningAs(arm.SizeD8sV5)
 }
 
+func TestAFailedResizeWhoseReplyIsLostStillFails(t *testing.T) {
+	r := newRig(t, arm.Options{})
+	ref := r.create(r.goal())
+	r.Sim.SetSoldOut(arm.SizeD8sV5, true)
+	r.Sim.Inject(arm.Rule{Times: 1, Effect: arm.LoseReply(), Match: func(call arm.Call) bool { return strings.Contains(call.Body, "vmSize") }})
+	_, err := r.engine.UpdateServer(r.ctx(), ref, r.goal(machineType(arm.SizeD8sV5)))
+	wantError(t, err, "AllocationFailed")
+	r.nextRun()
+	r.update(ref, r.goal())
+	r.wantRunningAs(arm.SizeD4sV5)
+}
+
 func TestAResizeThatCannotStartCanBeUndone(t *testing.T) {
 	r := newRig(t, arm.Options{})
 	ref := r.create(r.goal())

@@ -42,6 +42,12 @@ func TestAForeignServerTakesOnlyItsBootDisk(t *testing.T) {
 	})
 }
 
+func TestAnImportedServersInterfaceGoesIfItsOwnerSetItTo(t *testing.T) {
+	r := newRig(t, arm.Options{})
+	r.destroy(r.foreignVM(arm.VMSpec{DeleteOption: arm.Delete}))
+	r.wantLeft()
+}
+
 func TestADiskThatIsSetToGoWithTheVMIsKept(t *testing.T) {
 	r := newRig(t, arm.Options{})
 	ref := r.create(r.goal())
@@ -75,7 +81,7 @@ func TestTheDriverDeletesNoVMThatHasAVolume(t *testing.T) {
 
 // outlast ends a lag of the stand-in's once the client has read a disk several times.
 func (r *rig) outlast(lag time.Duration) {
-	const ample = 10
+	const ample = 40
 	reads := 0
 	r.Sim.Inject(arm.Rule{Times: 1, Effect: arm.Before(func() { r.Sim.Advance(lag) }), Match: func(call arm.Call) bool {
 		if call.Method == getDisk {

@@ -10,7 +10,6 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -104,21 +103,6 @@ func TestEachCredentialLogsIn(t *testing.T) {
 		r.Must(r.logIn(c.given))
 		wantAll(t, fmt.Sprint("login ", i), r.Sim.Logins()[i:], c.want)
 	}
-}
-
-func TestTheAzureCLILogsIn(t *testing.T) {
-	if runtime.GOOS == "windows" {
-		t.Skip("the imitation of the CLI is a shell script")
-	}
-	r, directory := newSerialRig(t, arm.Options{}), t.TempDir()
-	t.Setenv("PATH", directory)
-	wantError(t, r.logIn(azure.Credentials{UseCLI: true}), "Azure CLI", "az login")
-
-	token, expires := r.Sim.IssueToken()
-	script := fmt.Sprintf("#!/bin/sh\necho '{\"accessToken\":%q,\"expires_on\":%d}'\n", token, expires.Unix())
-	r.Must(os.WriteFile(filepath.Join(directory, "az"), []byte(script), 0o700)) //nolint:gosec // it is a program
-	r.Must(r.logIn(azure.Credentials{UseCLI: true}))
-	wantAll(t, "the logins", r.Sim.Logins(), arm.Issued)
 }
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {

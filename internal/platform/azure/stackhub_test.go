@@ -29,7 +29,7 @@ func TestStackHubDoesTheMainJobWithItsOwnVersions(t *testing.T) {
 	}
 }
 
-// The rest of the sweep does not apply: a run that is killed just after it has
+// The whole sweep does not apply: a run that is killed just after it has
 // deleted a machine leaves the boot disk, of which the next run knows nothing.
 func TestStackHubSurvivesLostReplies(t *testing.T) {
 	r := newRig(t, arm.Options{StackHub: true})

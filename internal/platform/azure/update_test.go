@@ -157,10 +157,13 @@ func TestOneBadDiskDoesNotFailItsBatch(t *testing.T) {
 	r := newRig(t, arm.Options{})
 	ref, ids := r.foreignVM(arm.VMSpec{}), r.disks("a", "bad", "c", "d")
 	r.Must(r.Sim.SetFailsToAttach("bad", true))
+	// The first read lasts until all requests have had ample time to join the batch.
+	r.Sim.Inject(arm.Rule{Match: arm.Method(getVM), Times: 10, Effect: arm.Refuse(http.StatusServiceUnavailable, 0)})
 	for i, err := range r.attachAll(ref, ids) {
 		wantEqual(t, "the failure of "+ids[i], err != nil, i == 1)
 		wantEqual(t, "the holders of "+ids[i], len(r.disk(ids[i]).VMIDs) == 0, i == 1)
 	}
+	wantEqual(t, "the disks in the first update", strings.Count(r.Called(patchVM)[0].Body, `"lun"`), len(ids))
 	for _, disk := range r.vm().DataDisks {
 		wantEqual(t, "the guest has "+disk.Name, disk.Attached && !disk.Detaching, true)
 	}

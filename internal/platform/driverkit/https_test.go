@@ -14,10 +14,10 @@ import (
 
 func TestAddressesAsPeopleTypeThem(t *testing.T) {
 	for typed, want := range map[string]string{
-		" host.example ": "https://host.example", "HTTPS://host.example:8443/api/": "https://host.example:8443/api", "::1": "https://[::1]",
+		"host.example": "https://host.example", "HTTPS://host.example:8443/api/": "https://host.example:8443/api", "::1": "https://[::1]",
 		"": "is missing", "http://host.example": "must use https", "https://": "is not a host name", "user:secret@host.example": "holds credentials",
 	} {
-		address, err := driverkit.ParseAddress(typed)
+		address, err := driverkit.ParseAddress(" " + typed + "\n")
 		if err == nil && address.String() != want || err != nil && (!strings.HasPrefix(err.Error(), want) || strings.Contains(err.Error(), "secret")) {
 			t.Errorf("%q: got %v and the error %v, want %q", typed, address, err, want)
 		}

@@ -1,0 +1,26 @@
+//go:build unix
+
+package azure_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/berth/terraform-provider-berth/internal/platform/azure"
+	"github.com/berth/terraform-provider-berth/internal/sim/arm"
+)
+
+// The only `az` on the path is a shell script that imitates it.
+func TestTheAzureCLILogsIn(t *testing.T) {
+	r, directory := newSerialRig(t, arm.Options{}), t.TempDir()
+	t.Setenv("PATH", directory)
+	wantError(t, r.logIn(azure.Credentials{UseCLI: true}), "Azure CLI", "az login")
+
+	token, expires := r.Sim.IssueToken()
+	script := fmt.Sprintf("#!/bin/sh\necho '{\"accessToken\":%q,\"expires_on\":%d}'\n", token, expires.Unix())
+	r.Must(os.WriteFile(filepath.Join(directory, "az"), []byte(script), 0o700)) //nolint:gosec // it is a program
+	r.Must(r.logIn(azure.Credentials{UseCLI: true}))
+	wantAll(t, "the logins", r.Sim.Logins(), arm.Issued)
+}
