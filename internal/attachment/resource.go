@@ -17,13 +17,16 @@ type Resource struct{ tfkit.Resource }
 
 var (
 	_ resource.ResourceWithConfigure   = (*Resource)(nil)
+	_ resource.ResourceWithIdentity    = (*Resource)(nil)
 	_ resource.ResourceWithModifyPlan  = (*Resource)(nil)
 	_ resource.ResourceWithImportState = (*Resource)(nil)
 )
 
 // NewResource returns the resource for the given platforms.
-func NewResource(platforms []tfkit.Platform) resource.Resource {
-	return &Resource{tfkit.Resource{Type: "volume_attachment", Platforms: platforms}}
+func NewResource(platforms []tfkit.Platform) *Resource {
+	return &Resource{tfkit.Resource{Type: "volume_attachment", Platforms: platforms, Identity: []tfkit.IdentityPart{
+		{Name: "server_id", Description: "The server's id."}, {Name: "volume_id", Description: "The volume's id."},
+	}}}
 }
 
 // Create implements resource.Resource.
@@ -48,16 +51,17 @@ func (r *Resource) Create(ctx context.Context, req resource.CreateRequest, resp 
 	memory := tfkit.Memory{Scope: scope}
 	m.settleAt(&memory)
 	memory.Save(ctx, resp.Private, diags)
+	r.Identify(resp.Identity, m.ID)
 	tfkit.Store(ctx, m, &resp.State.Raw, diags)
 }
 
 // Read implements resource.Resource.
 func (r *Resource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
-	if r.Client == nil {
-		return
-	}
 	diags := &resp.Diagnostics
 	m, memory := tfkit.Load[model](ctx, req.State.Schema.Type(), req.State.Raw), tfkit.Recall(ctx, req.Private, diags)
+	if r.Identify(resp.Identity, m.ID); r.Client == nil {
+		return
+	}
 	ctx, end := tfkit.BeginRead(ctx, m.Timeouts, diags)
 	defer end()
 	server, disk, err := r.Client.ReadAttachment(ctx, memory.Ref(m.ServerID.ValueString()), m.VolumeID.ValueString())
@@ -81,6 +85,7 @@ func (r *Resource) Update(ctx context.Context, req resource.UpdateRequest, resp 
 	diags := &resp.Diagnostics
 	m, prior := tfkit.Load[model](ctx, req.Plan.Schema.Type(), req.Plan.Raw), tfkit.Load[model](ctx, req.State.Schema.Type(), req.State.Raw)
 	memory := tfkit.Recall(ctx, req.Private, diags)
+	r.Identify(resp.Identity, prior.ID)
 	ctx, end := tfkit.BeginWrite(ctx, m.Timeouts.Update, diags)
 	defer end()
 	if r.touchesPlatform(m, prior) {
@@ -108,21 +113,22 @@ func (r *Resource) Delete(ctx context.Context, req resource.DeleteRequest, resp 
 
 // ImportState takes SERVER,VOLUME, each as its own import would.
 func (r *Resource) ImportState(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse) {
-	diags := &resp.Diagnostics
+	diags, id := &resp.Diagnostics, r.ImportID(ctx, req, resp)
 	if !r.Client.Require(diags) {
 		return
 	}
 	m := tfkit.Blank[model](resp.State.Schema.Type())
 	ctx, end := tfkit.BeginRead(ctx, m.Timeouts, diags)
 	defer end()
-	server, disk, err := r.lookup(ctx, req.ID)
-	if tfkit.Fail(diags, "import the attachment "+req.ID, err) {
+	server, disk, err := r.lookup(ctx, id)
+	if tfkit.Fail(diags, "import the attachment "+id, err) {
 		return
 	}
 	m.ServerID, m.VolumeID = types.StringValue(server.Ref.ID), types.StringValue(disk.VolumeID)
 	m.ID, m.DetachMode, m.TakeOver = types.StringUnknown(), tfkit.Text(reconcile.DetachLive), types.BoolValue(false)
 	m.resolve(disk)
 	m.refresh(r.Client, server, disk)
+	r.Identify(resp.Identity, m.ID)
 	tfkit.Store(ctx, m, &resp.State.Raw, diags)
 }
 

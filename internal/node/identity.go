@@ -49,6 +49,9 @@ func belongs(node *corev1.Node, to machine) bool {
 
 // named returns nil if no Node has the name.
 func (a *api) named(ctx context.Context, name string) (*corev1.Node, error) {
+	if CheckName(name) != nil {
+		return nil, nil //nolint:nilerr // no Node can have that name
+	}
 	node, err := fetch[corev1.Node](ctx, a.core.Get().Resource("nodes").Name(name))
 	if err != nil {
 		return nil, ignoreNotFound(err)

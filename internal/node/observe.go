@@ -10,6 +10,7 @@ import (
 
 // Observation is a Node as a refresh sees it.
 type Observation struct {
+	Name string
 	// Declared holds all its entries, whoever made them.
 	Declared
 	// Problem is empty for a healthy node.
@@ -43,7 +44,7 @@ func (c *Cluster) Observe(ctx context.Context, name string, server *platform.Ser
 	if err != nil || node == nil {
 		return nil, err
 	}
-	seen := &Observation{Declared: Declared{Labels: node.Labels, Annotations: node.Annotations}}
+	seen := &Observation{Name: node.Name, Declared: Declared{Labels: node.Labels, Annotations: node.Annotations}}
 	_, seen.Cordoned = node.Annotations[cordonAnnotation]
 	for _, taint := range node.Spec.Taints {
 		seen.Taints = append(seen.Taints, Taint{taint.Key, taint.Value, taint.Effect})

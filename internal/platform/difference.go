@@ -92,6 +92,16 @@ func Label(labels map[string]string, key string) (string, bool) {
 	return "", false
 }
 
+// HasLabels reports whether all wanted labels are among the labels.
+func HasLabels(labels, wanted map[string]string) bool {
+	for key, want := range wanted {
+		if value, ok := Label(labels, key); !ok || !SameValue(value, want) {
+			return false
+		}
+	}
+	return true
+}
+
 // SameValue compares stored values. Platforms change the letter case of
 // those that look like booleans.
 func SameValue(a, b string) bool {

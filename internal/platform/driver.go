@@ -41,6 +41,8 @@ type ServerDriver interface {
 	Server(ctx context.Context, ref Ref) (*Server, error)
 	// LookupServer finds the one server that a person means by an id or name.
 	LookupServer(ctx context.Context, text string) (*Server, error)
+	// ListServers lists all in the place where names are looked up, but no templates.
+	ListServers(ctx context.Context) ([]Entry, error)
 	// CompareServer lists how have differs from want in name, size, networks
 	// and platform options. What want leaves out is never a difference.
 	CompareServer(ctx context.Context, have *Server, want ServerSpec) ([]Difference, error)
@@ -70,6 +72,8 @@ type VolumeDriver interface {
 	Volume(ctx context.Context, ref Ref, depth Depth) (*Volume, error)
 	// LookupVolume finds the one volume that a person means by an id or name.
 	LookupVolume(ctx context.Context, text string) (*Volume, error)
+	// ListVolumes lists all in the place where names are looked up, but no boot disks.
+	ListVolumes(ctx context.Context) ([]Entry, error)
 	// Holders reads the servers that a volume is attached to, running or not.
 	Holders(ctx context.Context, volume *Volume) ([]*Server, error)
 	// DevicePath tells where a guest will see the volume, or "" if the
@@ -145,6 +149,9 @@ type Ref struct {
 	// Token is the object's Marks.Token when it came into the caller's hands.
 	Token string
 }
+
+// Entry is an object in a list.
+type Entry struct{ ID, Name string }
 
 // Status is what an object is doing.
 type Status string

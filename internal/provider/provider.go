@@ -11,7 +11,9 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/hashicorp/terraform-plugin-framework/action"
 	"github.com/hashicorp/terraform-plugin-framework/datasource"
+	"github.com/hashicorp/terraform-plugin-framework/list"
 	"github.com/hashicorp/terraform-plugin-framework/provider"
 	"github.com/hashicorp/terraform-plugin-framework/provider/schema"
 	"github.com/hashicorp/terraform-plugin-framework/resource"
@@ -108,12 +110,11 @@ func (p *Provider) Configure(ctx context.Context, req provider.ConfigureRequest,
 	withoutCluster.Kubernetes = types.ObjectNull(config.Kubernetes.AttributeTypes(ctx))
 	if !tfkit.Known(tfkit.Encode(withoutCluster)) {
 		// An unknown value must not fall back to a variable, which may name another platform.
-		resp.ResourceData, resp.DataSourceData = nil, nil
 		return
 	}
 	client, err := p.newClient(config)
 	if !tfkit.Fail(&resp.Diagnostics, "configure the provider", err) {
-		resp.ResourceData, resp.DataSourceData = client, client
+		resp.ResourceData, resp.DataSourceData, resp.ListResourceData, resp.ActionData = client, client, client, client
 	}
 }
 
@@ -170,4 +171,17 @@ func (p *Provider) Resources(context.Context) []func() resource.Resource {
 // DataSources implements provider.Provider.
 func (p *Provider) DataSources(context.Context) []func() datasource.DataSource {
 	return []func() datasource.DataSource{server.NewDataSource, volume.NewDataSource}
+}
+
+// ListResources implements provider.ProviderWithListResources.
+func (p *Provider) ListResources(context.Context) []func() list.ListResource {
+	return []func() list.ListResource{
+		func() list.ListResource { return server.NewResource(p.platforms) },
+		func() list.ListResource { return volume.NewResource(p.platforms) },
+	}
+}
+
+// Actions implements provider.ProviderWithActions.
+func (p *Provider) Actions(context.Context) []func() action.Action {
+	return []func() action.Action{server.NewPowerAction}
 }

@@ -11,14 +11,21 @@ import (
 
 // Server returns the provider as a plugin server.
 func (p *Provider) Server() tfprotov6.ProviderServer {
-	return &leanServer{ProviderServer: providerserver.NewProtocol6(p)()}
+	return &leanServer{wholeServer: providerserver.NewProtocol6(p)().(wholeServer)}
+}
+
+// wholeServer has the calls that the plugin library looks for beside those of a ProviderServer.
+type wholeServer interface {
+	tfprotov6.ProviderServer
+	tfprotov6.ListResourceServer
+	tfprotov6.ActionServer
 }
 
 // leanServer keeps memory from growing with the fleet. The framework holds on to
 // the context of every call, with its loggers, until the process ends: about
 // 50 kB for each resource. So it is given a context that lets go of those.
 type leanServer struct {
-	tfprotov6.ProviderServer
+	wholeServer
 	// first is the values of one call. Work that outlives its own call logs through it.
 	first atomic.Pointer[context.Context]
 }
@@ -48,21 +55,25 @@ func lend[Request, Response any](ctx context.Context, s *leanServer, call func(c
 }
 
 func (s *leanServer) ValidateResourceConfig(ctx context.Context, req *tfprotov6.ValidateResourceConfigRequest) (*tfprotov6.ValidateResourceConfigResponse, error) {
-	return lend(ctx, s, s.ProviderServer.ValidateResourceConfig, req)
+	return lend(ctx, s, s.wholeServer.ValidateResourceConfig, req)
 }
 
 func (s *leanServer) UpgradeResourceState(ctx context.Context, req *tfprotov6.UpgradeResourceStateRequest) (*tfprotov6.UpgradeResourceStateResponse, error) {
-	return lend(ctx, s, s.ProviderServer.UpgradeResourceState, req)
+	return lend(ctx, s, s.wholeServer.UpgradeResourceState, req)
+}
+
+func (s *leanServer) UpgradeResourceIdentity(ctx context.Context, req *tfprotov6.UpgradeResourceIdentityRequest) (*tfprotov6.UpgradeResourceIdentityResponse, error) {
+	return lend(ctx, s, s.wholeServer.UpgradeResourceIdentity, req)
 }
 
 func (s *leanServer) ReadResource(ctx context.Context, req *tfprotov6.ReadResourceRequest) (*tfprotov6.ReadResourceResponse, error) {
-	return lend(ctx, s, s.ProviderServer.ReadResource, req)
+	return lend(ctx, s, s.wholeServer.ReadResource, req)
 }
 
 func (s *leanServer) PlanResourceChange(ctx context.Context, req *tfprotov6.PlanResourceChangeRequest) (*tfprotov6.PlanResourceChangeResponse, error) {
-	return lend(ctx, s, s.ProviderServer.PlanResourceChange, req)
+	return lend(ctx, s, s.wholeServer.PlanResourceChange, req)
 }
 
 func (s *leanServer) ApplyResourceChange(ctx context.Context, req *tfprotov6.ApplyResourceChangeRequest) (*tfprotov6.ApplyResourceChangeResponse, error) {
-	return lend(ctx, s, s.ProviderServer.ApplyResourceChange, req)
+	return lend(ctx, s, s.wholeServer.ApplyResourceChange, req)
 }

@@ -14,6 +14,9 @@ import (
 // cloud is a platform in memory, and its own driver and harness. Its writes are
 // accepted at once and take effect after a few reads. Names may repeat.
 type cloud struct {
+	// Driver is nil. It stands for the lists, which no test here asks for.
+	platform.Driver
+
 	traits
 
 	mu      sync.Mutex

@@ -20,17 +20,12 @@ func diffMetadata(labels map[string]string, description string, want platform.Me
 }
 
 func labelsHold(labels map[string]string, want platform.Metadata) bool {
-	for key, wanted := range want.Labels {
-		if value, ok := platform.Label(labels, key); !ok || !platform.SameValue(value, wanted) {
-			return false
-		}
-	}
 	for _, key := range want.DropLabels {
 		if _, ok := platform.Label(labels, key); ok {
 			return false
 		}
 	}
-	return true
+	return platform.HasLabels(labels, want.Labels)
 }
 
 // sameText overlooks line endings and outer white space, which platforms do not keep.

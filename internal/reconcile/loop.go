@@ -85,8 +85,12 @@ func (e *Engine) loop(ctx context.Context, outage time.Duration, take turn) erro
 	}
 }
 
-// statusKey carries a function that is told what a loop last waited for.
 type statusKey struct{}
+
+// WithProgress has report told what a loop waits for, each time that it pauses.
+func WithProgress(ctx context.Context, report func(awaited string)) context.Context {
+	return context.WithValue(ctx, statusKey{}, report)
+}
 
 // explainEnd keeps the account of an inner loop, which knows more.
 func explainEnd(ctx context.Context, err error, awaited string) error {

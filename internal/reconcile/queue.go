@@ -87,7 +87,7 @@ func (q *queue) drop(gone func(*waiter) bool, cause error) {
 func (e *Engine) work(ctx context.Context, q *queue, server platform.Ref, departed chan<- struct{}) {
 	defer close(departed)
 	ctx = withOperations(ctx, q.operations)
-	ctx = context.WithValue(ctx, statusKey{}, q.report)
+	ctx = WithProgress(ctx, q.report)
 	for ctx.Err() == nil {
 		run, err := e.lockServer(ctx, server)
 		if err != nil {

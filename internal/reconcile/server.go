@@ -61,6 +61,11 @@ func (e *Engine) LookupServer(ctx context.Context, text string) (*platform.Serve
 	})
 }
 
+// ListServers lists the servers that could be imported.
+func (e *Engine) ListServers(ctx context.Context) ([]platform.Entry, error) {
+	return look(ctx, e, e.driver.ListServers)
+}
+
 // CheckServerLimits is the part of PreviewServer that needs neither image nor place.
 func (e *Engine) CheckServerLimits(spec platform.ServerSpec) error {
 	if checker, ok := e.driver.(platform.LimitChecker); ok {

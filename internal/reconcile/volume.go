@@ -65,6 +65,11 @@ func (e *Engine) LookupVolume(ctx context.Context, text string) (*platform.Volum
 	return look(ctx, e, func(ctx context.Context) (*platform.Volume, error) { return e.driver.LookupVolume(ctx, text) })
 }
 
+// ListVolumes lists the volumes that could be imported.
+func (e *Engine) ListVolumes(ctx context.Context) ([]platform.Entry, error) {
+	return look(ctx, e, e.driver.ListVolumes)
+}
+
 // PreviewVolume checks what a new volume needs, without writing.
 func (e *Engine) PreviewVolume(ctx context.Context, spec platform.VolumeSpec) (platform.VolumePreview, error) {
 	return look(ctx, e, func(ctx context.Context) (platform.VolumePreview, error) { return e.driver.PreviewVolume(ctx, spec) })

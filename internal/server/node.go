@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/hashicorp/terraform-plugin-framework/attr"
 	"github.com/hashicorp/terraform-plugin-framework/diag"
@@ -75,7 +76,7 @@ func (m model) member(ctx context.Context, client *tfkit.Client, prior model) re
 	spec := node.Spec{
 		Name: m.nodeName(), Declared: n.declared(), Former: former, ProviderID: m.ProviderID.ValueString(),
 		BootstrapToken: n.BootstrapToken.ValueBool(), BootstrapGroups: tfkit.Strings(n.BootstrapGroups), TokenLifetime: tfkit.WriteLimit(ctx, m.Timeouts.Create),
-		WaitForReady: n.WaitForReady.IsNull() || n.WaitForReady.ValueBool(), DrainTimeout: defaultDrainTimeout, ForceDrain: n.ForceDrain.ValueBool(),
+		WaitForReady: n.WaitForReady.IsNull() || n.WaitForReady.ValueBool(), DrainTimeout: durationOr(n.DrainTimeout, defaultDrainTimeout), ForceDrain: n.ForceDrain.ValueBool(),
 	}
 	if m.KubernetesNode.IsNull() {
 		if former.Equal(node.Declared{}) || cluster.CheckConfigured() != nil {
@@ -87,11 +88,16 @@ func (m model) member(ctx context.Context, client *tfkit.Client, prior model) re
 	if len(spec.BootstrapGroups) == 0 {
 		spec.BootstrapGroups = []string{node.DefaultGroup}
 	}
-	if timeout, err := parseDuration(n.DrainTimeout.ValueString()); err == nil {
-		spec.DrainTimeout = timeout
-	}
 	spec.Changed = !n.declared().Equal(former)
 	return cluster.Member(spec)
+}
+
+// durationOr takes a value that validation has passed, or none.
+func durationOr(text types.String, fallback time.Duration) time.Duration {
+	if duration, err := parseDuration(text.ValueString()); err == nil {
+		return duration
+	}
+	return fallback
 }
 
 // checkNode refuses at plan what would leave a server that cannot join.

@@ -18,13 +18,14 @@ type Resource struct{ tfkit.Resource }
 var (
 	_ resource.ResourceWithConfigure      = (*Resource)(nil)
 	_ resource.ResourceWithValidateConfig = (*Resource)(nil)
+	_ resource.ResourceWithIdentity       = (*Resource)(nil)
 	_ resource.ResourceWithModifyPlan     = (*Resource)(nil)
 	_ resource.ResourceWithImportState    = (*Resource)(nil)
 )
 
 // NewResource returns the resource for the given platforms.
-func NewResource(platforms []tfkit.Platform) resource.Resource {
-	return &Resource{tfkit.Resource{Type: "server", Platforms: platforms}}
+func NewResource(platforms []tfkit.Platform) *Resource {
+	return &Resource{tfkit.Resource{Type: "server", Platforms: platforms, Identity: []tfkit.IdentityPart{{Name: "id", Description: "The server's id."}}}}
 }
 
 // ValidateConfig implements resource.ResourceWithValidateConfig.
@@ -52,16 +53,17 @@ func (r *Resource) Create(ctx context.Context, req resource.CreateRequest, resp 
 	memory := tfkit.Memory{Homes: m.homes(), Protected: m.DeletionProtection.ValueBool()}
 	memory.Saw(server.Ref)
 	memory.Save(ctx, resp.Private, diags)
+	r.Identify(resp.Identity, m.ID)
 	tfkit.Store(ctx, m, &resp.State.Raw, diags)
 }
 
 // Read implements resource.Resource.
 func (r *Resource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
-	if r.Client == nil {
-		return
-	}
 	diags := &resp.Diagnostics
 	m, memory := tfkit.Load[model](ctx, req.State.Schema.Type(), req.State.Raw), tfkit.Recall(ctx, req.Private, diags)
+	if r.Identify(resp.Identity, m.ID); r.Client == nil {
+		return
+	}
 	ctx, end := tfkit.BeginRead(ctx, m.Timeouts, diags)
 	defer end()
 	server, err := r.Client.ReadServer(ctx, memory.Ref(m.ID.ValueString()), m.volumeIDs())
@@ -103,6 +105,7 @@ func (r *Resource) Update(ctx context.Context, req resource.UpdateRequest, resp 
 	diags, objectType := &resp.Diagnostics, req.Plan.Schema.Type()
 	m, config := tfkit.Load[model](ctx, objectType, req.Plan.Raw), tfkit.Load[model](ctx, objectType, req.Config.Raw)
 	prior, memory := tfkit.Load[model](ctx, objectType, req.State.Raw), tfkit.Recall(ctx, req.Private, diags)
+	r.Identify(resp.Identity, prior.ID)
 	if !tfkit.Same(m, prior, onlyRecorded...) {
 		wanted := goal(ctx, r.Client, m.declaredIn(config), m, prior)
 		steer(wanted.Volumes, m, prior, memory)
@@ -149,20 +152,21 @@ func (r *Resource) Delete(ctx context.Context, req resource.DeleteRequest, resp 
 
 // ImportState takes whatever finds one server on the platform.
 func (r *Resource) ImportState(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse) {
-	diags := &resp.Diagnostics
+	diags, id := &resp.Diagnostics, r.ImportID(ctx, req, resp)
 	if !r.Client.Require(diags) {
 		return
 	}
 	m := tfkit.Blank[model](resp.State.Schema.Type())
 	ctx, end := tfkit.BeginRead(ctx, m.Timeouts, diags)
 	defer end()
-	server, err := r.Client.LookupServer(ctx, req.ID)
-	if tfkit.Fail(diags, fmt.Sprintf("import server %q", req.ID), err) {
+	server, err := r.Client.LookupServer(ctx, id)
+	if tfkit.Fail(diags, fmt.Sprintf("import server %q", id), err) {
 		return
 	}
 	m.describe(r.Client, server)
 	memory := tfkit.Memory{Homes: m.homes(), Imported: true, UserDataUnknown: server.MayHaveUserData || server.Marks.Fingerprint == ""}
 	memory.Saw(server.Ref)
 	memory.Save(ctx, resp.Private, diags)
+	r.Identify(resp.Identity, m.ID)
 	tfkit.Store(ctx, m, &resp.State.Raw, diags)
 }

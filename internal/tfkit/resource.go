@@ -10,6 +10,7 @@ import (
 // Resource is what every resource embeds.
 type Resource struct {
 	Type      string
+	Identity  []IdentityPart
 	Platforms []Platform
 	Client    *Client
 }

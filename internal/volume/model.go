@@ -1,6 +1,7 @@
 package volume
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/hashicorp/terraform-plugin-framework-timeouts/resource/timeouts"
@@ -88,7 +89,7 @@ func (m *model) refresh(client *tfkit.Client, volume *platform.Volume, differenc
 
 // describe fills a blank model for an import. Labels and descriptions of a
 // volume that Berth did not make are other people's until they are declared.
-func (m *model) describe(client *tfkit.Client, volume *platform.Volume) {
+func (m *model) describe(ctx context.Context, client *tfkit.Client, volume *platform.Volume) {
 	m.ID, m.Name = types.StringValue(volume.Ref.ID), types.StringValue(volume.Name)
 	m.SizeGiB, m.DeletionProtection = tfkit.Count(volume.SizeBytes/platform.GiB), types.BoolValue(false)
 	if volume.Marks.Fingerprint != "" {
@@ -96,5 +97,6 @@ func (m *model) describe(client *tfkit.Client, volume *platform.Volume) {
 			m.Labels = tfkit.MapValue(volume.Labels)
 		}
 	}
+	m.Status, m.SizeBytes, m.DevicePath = tfkit.Text(volume.Status), types.Int64Value(volume.SizeBytes), tfkit.Text(client.DevicePath(ctx, volume))
 	client.Volume.Import(&m.Record, volume)
 }

@@ -16,13 +16,14 @@ type Resource struct{ tfkit.Resource }
 
 var (
 	_ resource.ResourceWithConfigure   = (*Resource)(nil)
+	_ resource.ResourceWithIdentity    = (*Resource)(nil)
 	_ resource.ResourceWithModifyPlan  = (*Resource)(nil)
 	_ resource.ResourceWithImportState = (*Resource)(nil)
 )
 
 // NewResource returns the resource for the given platforms.
-func NewResource(platforms []tfkit.Platform) resource.Resource {
-	return &Resource{tfkit.Resource{Type: "volume", Platforms: platforms}}
+func NewResource(platforms []tfkit.Platform) *Resource {
+	return &Resource{tfkit.Resource{Type: "volume", Platforms: platforms, Identity: []tfkit.IdentityPart{{Name: "id", Description: "The volume's id."}}}}
 }
 
 // Create implements resource.Resource.
@@ -45,16 +46,17 @@ func (r *Resource) Create(ctx context.Context, req resource.CreateRequest, resp 
 	memory := tfkit.Memory{SizeBytes: volume.SizeBytes, Protected: m.DeletionProtection.ValueBool()}
 	memory.Saw(volume.Ref)
 	memory.Save(ctx, resp.Private, diags)
+	r.Identify(resp.Identity, m.ID)
 	tfkit.Store(ctx, m, &resp.State.Raw, diags)
 }
 
 // Read implements resource.Resource.
 func (r *Resource) Read(ctx context.Context, req resource.ReadRequest, resp *resource.ReadResponse) {
-	if r.Client == nil {
-		return
-	}
 	diags := &resp.Diagnostics
 	m, memory := tfkit.Load[model](ctx, req.State.Schema.Type(), req.State.Raw), tfkit.Recall(ctx, req.Private, diags)
+	if r.Identify(resp.Identity, m.ID); r.Client == nil {
+		return
+	}
 	ctx, end := tfkit.BeginRead(ctx, m.Timeouts, diags)
 	defer end()
 	volume, differences, err := r.Client.ReadVolume(ctx, memory.Ref(m.ID.ValueString()), m.spec(r.Client, model{}))
@@ -77,6 +79,7 @@ func (r *Resource) Update(ctx context.Context, req resource.UpdateRequest, resp 
 	diags := &resp.Diagnostics
 	m, prior := tfkit.Load[model](ctx, req.Plan.Schema.Type(), req.Plan.Raw), tfkit.Load[model](ctx, req.State.Schema.Type(), req.State.Raw)
 	memory := tfkit.Recall(ctx, req.Private, diags)
+	r.Identify(resp.Identity, prior.ID)
 	ref := memory.Ref(m.ID.ValueString())
 	if !tfkit.Same(m, prior, onlyRecorded...) {
 		writeCtx, end := tfkit.BeginWrite(ctx, m.Timeouts.Update, diags)
@@ -117,21 +120,21 @@ func (r *Resource) Delete(ctx context.Context, req resource.DeleteRequest, resp 
 
 // ImportState takes an id, or a name that only one volume has.
 func (r *Resource) ImportState(ctx context.Context, req resource.ImportStateRequest, resp *resource.ImportStateResponse) {
-	diags := &resp.Diagnostics
+	diags, id := &resp.Diagnostics, r.ImportID(ctx, req, resp)
 	if !r.Client.Require(diags) {
 		return
 	}
 	m := tfkit.Blank[model](resp.State.Schema.Type())
 	ctx, end := tfkit.BeginRead(ctx, m.Timeouts, diags)
 	defer end()
-	volume, err := r.Client.LookupVolume(ctx, req.ID)
-	if tfkit.Fail(diags, fmt.Sprintf("import volume %q", req.ID), err) {
+	volume, err := r.Client.LookupVolume(ctx, id)
+	if tfkit.Fail(diags, fmt.Sprintf("import volume %q", id), err) {
 		return
 	}
-	m.describe(r.Client, volume)
-	m.DevicePath = tfkit.Text(r.Client.DevicePath(ctx, volume))
+	m.describe(ctx, r.Client, volume)
 	memory := tfkit.Memory{SizeBytes: volume.SizeBytes, Imported: true}
 	memory.Saw(volume.Ref)
 	memory.Save(ctx, resp.Private, diags)
+	r.Identify(resp.Identity, m.ID)
 	tfkit.Store(ctx, m, &resp.State.Raw, diags)
 }

@@ -3,6 +3,8 @@ package platformtest
 import (
 	"context"
 	"fmt"
+	"slices"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -46,6 +48,20 @@ var connectionRules = []rule{
 		})
 		if writes != 0 {
 			f.Errorf("%d writes were made", writes)
+		}
+	}},
+	{"lists hold the servers and the volumes, and no images or boot disks", func(f *fixture) {
+		server, attached, spare := f.newServer("db"), f.newVolume("data"), f.newVolume("spare")
+		f.attach(server, attached, 0)
+		other := f.Connect()
+		servers, err := other.ListServers(f.Context())
+		if want := []platform.Entry{{ID: server.Ref.ID, Name: "db"}}; err != nil || !slices.Equal(servers, want) {
+			f.Errorf("the servers are %v, %v", servers, err)
+		}
+		volumes, err := other.ListVolumes(f.Context())
+		slices.SortFunc(volumes, func(a, b platform.Entry) int { return strings.Compare(a.Name, b.Name) })
+		if want := []platform.Entry{{ID: attached.Ref.ID, Name: "data"}, {ID: spare.Ref.ID, Name: "spare"}}; err != nil || !slices.Equal(volumes, want) {
+			f.Errorf("the volumes are %v, %v", volumes, err)
 		}
 	}},
 	{"no answer is never proof of absence", func(f *fixture) {

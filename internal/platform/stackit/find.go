@@ -88,3 +88,30 @@ func (d *Driver) LookupVolume(ctx context.Context, text string) (*platform.Volum
 func (d *Driver) exactVolume(ctx context.Context, ref platform.Ref) (*platform.Volume, error) {
 	return d.Volume(ctx, ref, platform.Exact)
 }
+
+func entries(all []listed) (entries []platform.Entry) {
+	for _, each := range all {
+		if each.Status != stateDeleted {
+			entries = append(entries, platform.Entry{ID: each.ID, Name: each.Name})
+		}
+	}
+	return entries
+}
+
+// ListServers implements platform.Driver.
+func (d *Driver) ListServers(ctx context.Context) ([]platform.Entry, error) {
+	servers, err := list[listed](ctx, d, serversPath)
+	return entries(servers), err
+}
+
+// ListVolumes implements platform.Driver.
+func (d *Driver) ListVolumes(ctx context.Context) ([]platform.Entry, error) {
+	volumes, err := list[listed](ctx, d, volumesPath)
+	if err != nil {
+		return nil, err
+	}
+	servers, err := list[serverRecord](ctx, d, serversPath)
+	return entries(keep(volumes, func(v listed) bool {
+		return !slices.ContainsFunc(servers, func(s serverRecord) bool { return s.BootVolume.ID == v.ID })
+	})), err
+}

@@ -53,6 +53,7 @@ type diskIndex struct {
 
 type sighting struct {
 	datastore moRef
+	name      string
 	deleted   bool
 }
 
@@ -72,7 +73,7 @@ func (c *diskCatalog) saw(disk firstClassDisk) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if _, known := c.seen[disk.id]; disk.exact || !known {
-		c.seen[disk.id] = sighting{datastore: disk.datastore}
+		c.seen[disk.id] = sighting{datastore: disk.datastore, name: disk.name}
 	}
 	name := disk.name
 	if nameMarks(name) != nil {
@@ -88,6 +89,17 @@ func (c *diskCatalog) sighting(id string) sighting {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.seen[id]
+}
+
+func (c *diskCatalog) seenOn(datastore moRef) (entries []platform.Entry) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for id, seen := range c.seen {
+		if seen.datastore == datastore {
+			entries = append(entries, platform.Entry{ID: id, Name: seen.name})
+		}
+	}
+	return entries
 }
 
 func (c *diskCatalog) lastSeen(id string) string { return c.sighting(id).datastore.Value }

@@ -133,22 +133,17 @@ func (d *Driver) LookupVolume(ctx context.Context, text string) (*platform.Volum
 			return volume, err
 		}
 	}
-	inv, err := d.inventory(ctx)
+	inv, err := d.datacenterInventory(ctx)
 	if err != nil {
 		return nil, err
-	}
-	if inv.noDatacenter != nil {
-		return nil, inv.noDatacenter
 	}
 	inDatacenter := func(datastore moRef) bool { return inv.byRef[datastore].within(inv.datacenter) }
 	found, err := d.volumesNamed(ctx, text, inDatacenter)
 	if err == nil && len(found) == 0 {
 		// The catalog may not have heard of it yet.
-		for _, datastore := range inv.all(datastores) {
-			if datastore.is(kindDatastore) && datastore.storage().Accessible {
-				if err := d.indexDisks(ctx, diskIndex{datastore: datastore.ref}); noAnswer(err) {
-					return nil, err
-				}
+		for _, datastore := range reachableDatastores(inv) {
+			if err := d.indexDisks(ctx, diskIndex{datastore: datastore.ref}); noAnswer(err) {
+				return nil, err
 			}
 		}
 		found, err = d.volumesNamed(ctx, text, inDatacenter)

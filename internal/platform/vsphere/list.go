@@ -1,0 +1,54 @@
+package vsphere
+
+import (
+	"context"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+)
+
+// datacenterInventory fails if it is not clear which datacenter is meant.
+func (d *Driver) datacenterInventory(ctx context.Context) (*inventory, error) {
+	inv, err := d.inventory(ctx)
+	if err == nil && inv.noDatacenter != nil {
+		return nil, inv.noDatacenter
+	}
+	return inv, err
+}
+
+// ListServers implements platform.Driver.
+func (d *Driver) ListServers(ctx context.Context) ([]platform.Entry, error) {
+	inv, err := d.datacenterInventory(ctx)
+	if err != nil {
+		return nil, err
+	}
+	const id, template = "config.instanceUuid", "config.template"
+	machines, err := d.session.retrieveAll(ctx, inv.datacenter.ref, []string{kindVM}, propertiesOf(kindVM, "name", id, template))
+	var entries []platform.Entry
+	for _, machine := range machines {
+		// One that is being made, or is inaccessible, has no id to tell.
+		if uuid := property[string](machine, id); uuid != "" && !property[bool](machine, template) {
+			entries = append(entries, platform.Entry{ID: uuid, Name: unescapeName(property[string](machine, "name"))})
+		}
+	}
+	return entries, err
+}
+
+// ListVolumes asks the datastores, since the catalog may lag.
+func (d *Driver) ListVolumes(ctx context.Context) ([]platform.Entry, error) {
+	inv, err := d.datacenterInventory(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var entries []platform.Entry
+	for _, datastore := range reachableDatastores(inv) {
+		if err := d.indexDisks(ctx, diskIndex{datastore: datastore.ref}); err != nil {
+			return nil, platform.AsError(err).Within("listing %s", datastore.path)
+		}
+		entries = append(entries, d.disks.seenOn(datastore.ref)...)
+	}
+	return entries, nil
+}
+
+func reachableDatastores(inv *inventory) []*entity {
+	return filter(inv.all(datastores), func(e *entity) bool { return e.is(kindDatastore) && e.storage().Accessible })
+}
