@@ -10,6 +10,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/hashicorp/terraform-plugin-framework/action"
 	"github.com/hashicorp/terraform-plugin-framework/datasource"
@@ -30,6 +31,8 @@ import (
 	"github.com/berth/terraform-provider-berth/internal/volume"
 )
 
+const typeName = "berth"
+
 // Settings are what the provider takes from its program.
 type Settings struct {
 	Version string
@@ -44,6 +47,8 @@ type Settings struct {
 type Provider struct {
 	settings  Settings
 	platforms []tfkit.Platform
+	// client is nil until the provider is configured with known values.
+	client atomic.Pointer[tfkit.Client]
 
 	mu      sync.Mutex
 	engines []*reconcile.Engine
@@ -71,7 +76,7 @@ func (p *Provider) Close(ctx context.Context) error {
 
 // Metadata implements provider.Provider.
 func (p *Provider) Metadata(_ context.Context, _ provider.MetadataRequest, resp *provider.MetadataResponse) {
-	resp.TypeName, resp.Version = "berth", p.settings.Version
+	resp.TypeName, resp.Version = typeName, p.settings.Version
 }
 
 type model struct {
@@ -105,6 +110,7 @@ func (p *Provider) Schema(_ context.Context, _ provider.SchemaRequest, resp *pro
 
 // Configure implements provider.Provider. It connects to nothing.
 func (p *Provider) Configure(ctx context.Context, req provider.ConfigureRequest, resp *provider.ConfigureResponse) {
+	p.client.Store(nil)
 	config := tfkit.Load[model](ctx, req.Config.Schema.Type(), req.Config.Raw)
 	withoutCluster := config
 	withoutCluster.Kubernetes = types.ObjectNull(config.Kubernetes.AttributeTypes(ctx))
@@ -114,6 +120,7 @@ func (p *Provider) Configure(ctx context.Context, req provider.ConfigureRequest,
 	}
 	client, err := p.newClient(config)
 	if !tfkit.Fail(&resp.Diagnostics, "configure the provider", err) {
+		p.client.Store(client)
 		resp.ResourceData, resp.DataSourceData, resp.ListResourceData, resp.ActionData = client, client, client, client
 	}
 }

@@ -2,6 +2,7 @@ package provider
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -11,7 +12,7 @@ import (
 
 // Server returns the provider as a plugin server.
 func (p *Provider) Server() tfprotov6.ProviderServer {
-	return &leanServer{wholeServer: providerserver.NewProtocol6(p)().(wholeServer)}
+	return &leanServer{wholeServer: providerserver.NewProtocol6(p)().(wholeServer), provider: p}
 }
 
 // wholeServer has the calls that the plugin library looks for beside those of a ProviderServer.
@@ -26,6 +27,9 @@ type wholeServer interface {
 // 50 kB for each resource. So it is given a context that lets go of those.
 type leanServer struct {
 	wholeServer
+	provider  *Provider
+	prepare   sync.Once
+	shortcuts map[string]*shortcut
 	// first is the values of one call. Work that outlives its own call logs through it.
 	first atomic.Pointer[context.Context]
 }
@@ -71,6 +75,10 @@ func (s *leanServer) ReadResource(ctx context.Context, req *tfprotov6.ReadResour
 }
 
 func (s *leanServer) PlanResourceChange(ctx context.Context, req *tfprotov6.PlanResourceChangeRequest) (*tfprotov6.PlanResourceChangeResponse, error) {
+	s.prepare.Do(func() { s.shortcuts = s.provider.shortcuts(ctx) })
+	if s.shortcuts[req.TypeName].unchanged(ctx, s.provider.client.Load(), req) {
+		return &tfprotov6.PlanResourceChangeResponse{PlannedState: req.PriorState, PlannedPrivate: req.PriorPrivate, PlannedIdentity: req.PriorIdentity}, nil
+	}
 	return lend(ctx, s, s.wholeServer.PlanResourceChange, req)
 }
 

@@ -25,17 +25,18 @@ type Driver struct {
 	datacenter string
 	log        *slog.Logger
 
-	tasks       *taskWatcher
-	strays      strayTasks
-	inventories inventoryCache
-	images      driverkit.Memo[string, image]
-	storedSpecs driverkit.Memo[string, types.CustomizationSpec]
-	local       *localStorage
-	rest        *restSession
-	tags        *tagService
-	policies    *policyService
-	vms         *batcher[moRef, *virtualMachine]
-	disks       *diskCatalog
+	tasks          *taskWatcher
+	strays         strayTasks
+	inventories    inventoryCache
+	images         driverkit.Memo[string, image]
+	storedSpecs    driverkit.Memo[string, types.CustomizationSpec]
+	local          *localStorage
+	rest           *restSession
+	tags           *tagService
+	policies       *policyService
+	vms            *batcher[moRef, *virtualMachine]
+	disks          *diskCatalog
+	skimmedHolders driverkit.Recent[[]*virtualMachine]
 	// vmRefs maps instance UUIDs to where this run last saw them.
 	vmRefs       sync.Map
 	uuidSearches driverkit.Memo[string, []moRef]

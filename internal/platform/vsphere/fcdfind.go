@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/platform/driverkit"
 )
 
 // FindVolume implements platform.Driver. vSphere allows two disks of one name,
@@ -168,15 +169,7 @@ func (d *Driver) LookupVolume(ctx context.Context, text string) (*platform.Volum
 // Holders implements platform.Driver. A machine's own devices have the last word.
 func (d *Driver) Holders(ctx context.Context, volume *platform.Volume) ([]*platform.Server, error) {
 	disk := fcdOf(volume)
-	refs := disk.holders
-	if refs == nil {
-		found, err := d.disks.holders.get(ctx, diskAt{disk.id, disk.path, disk.datastore})
-		if err != nil {
-			return nil, err
-		}
-		refs = &found
-	}
-	vms, err := d.readAll(ctx, *refs)
+	vms, err := d.holdingMachines(ctx, disk)
 	if err != nil {
 		return nil, err
 	}
@@ -191,6 +184,18 @@ func (d *Driver) Holders(ctx context.Context, volume *platform.Volume) ([]*platf
 		}
 	}
 	return holders, nil
+}
+
+// holdingMachines lets the skims of one machine's disks share a reading of it.
+func (d *Driver) holdingMachines(ctx context.Context, disk *firstClassDisk) ([]*virtualMachine, error) {
+	if refs := disk.holders; refs != nil {
+		return d.skimmedHolders.Get(ctx, fmt.Sprint(*refs), driverkit.SkimAge, func() ([]*virtualMachine, error) { return d.readAll(ctx, *refs) })
+	}
+	refs, err := d.disks.holders.get(ctx, diskAt{disk.id, disk.path, disk.datastore})
+	if err != nil {
+		return nil, err
+	}
+	return d.readAll(ctx, refs)
 }
 
 func (d *Driver) findHolders(ctx context.Context, disks []diskAt) (map[diskAt]outcome[[]moRef], error) {
