@@ -1,0 +1,45 @@
+package stackit_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/platform/platformtest"
+	"github.com/berth/terraform-provider-berth/internal/platform/platformtest/iaastest"
+	"github.com/berth/terraform-provider-berth/internal/sim/iaas"
+	"github.com/berth/terraform-provider-berth/internal/sim/iaas/contract"
+	"github.com/berth/terraform-provider-berth/internal/sim/sweep"
+)
+
+// start holds every request and reply to the OpenAPI file, if that is at hand.
+func start(t *testing.T, options iaas.Options) *iaastest.Harness {
+	options.Observe = contract.Observer(t)
+	return iaastest.New(t, options)
+}
+
+func TestConformance(t *testing.T) {
+	for name, options := range map[string]iaas.Options{"instant": {}, "slow": {OperationDuration: 20 * time.Millisecond, VolumeReadLag: 20 * time.Millisecond}} {
+		t.Run(name, func(t *testing.T) {
+			platformtest.Run(t, func(t *testing.T) platformtest.Harness { return start(t, options) })
+		})
+	}
+}
+
+func TestFaultSweep(t *testing.T) {
+	sweep.Run(t, func(t *testing.T) platformtest.Harness { return iaastest.New(t, iaas.Options{}) })
+}
+
+// Here Berth makes the interfaces itself, and attaches the listed volumes after the boot.
+func TestFaultSweepWithSeveralNetworks(t *testing.T) {
+	sweep.Run(t, func(t *testing.T) platformtest.Harness {
+		h := iaastest.New(t, iaas.Options{IgnoreCreateVolumes: true})
+		h.Networks = []platform.Network{{Name: iaas.AppNetwork}, {Name: iaas.BackendNetwork}}
+		t.Cleanup(func() {
+			if nics := h.Sim.NICs(); len(nics) != len(h.Networks)*len(h.Sim.Servers()) {
+				t.Errorf("interfaces are left: %+v", nics)
+			}
+		})
+		return h
+	})
+}
