@@ -44,7 +44,7 @@ bench: ## Measure real CLI runs against the stand-in; PEER=path adds the officia
 	@go run ./internal/cmd/bench -peer "$(PEER)" -servers $(SERVERS) -parts "$(PARTS)"
 
 install: ## Put the provider where both CLIs find it
-	go build -ldflags "-X main.version=$(VERSION)" -o \
+	go build -ldflags "-s -w -X main.version=$(VERSION)" -o \
 		"$(PLUGIN_DIR)/registry.terraform.io/berth/berth/$(VERSION)/$$(go env GOOS)_$$(go env GOARCH)/terraform-provider-berth_v$(VERSION)$$(go env GOEXE)" .
 	@echo "Installed. Where an earlier build was used, delete its entry in .terraform.lock.hcl and run init again."
 

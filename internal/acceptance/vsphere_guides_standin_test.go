@@ -95,7 +95,7 @@ func TestGeneratedConfigurationPlansCleanly(t *testing.T) {
 
 func TestMountingByDevicePath(t *testing.T) {
 	onVSphereStandIn(t, brisk, func(s vsphereStandIn) {
-		s.must(s.workspace.Write(tfcli.MainFile, s.example("mount-by-path")))
+		s.must(s.workspace.Write(tfcli.MainFile, s.example("database")))
 		s.apply()
 		vm := s.vm("db-1")
 		userData, err := base64.StdEncoding.DecodeString(vm.ExtraConfig["guestinfo.userdata"])

@@ -8,18 +8,25 @@ provider "berth" {
   vsphere = {}
 }
 
+variable "image" {
+  type    = string
+  default = "ubuntu-24.04"
+}
+
 resource "berth_volume" "data" {
   name     = "db-1-data"
   size_gib = 500
   vsphere  = { datastore = "fast" }
+
+  deletion_protection = true
 }
 
 resource "berth_server" "db" {
   name     = "db-1"
-  image    = "ubuntu-24.04"
+  image    = var.image
   networks = [{ network = "VM Network" }]
   vsphere  = { cluster = "prod", datastore = "fast" }
-  volumes  = [{ volume_id = berth_volume.data.id }]
+  volumes  = [{ volume_id = berth_volume.data.id, lun = 0 }]
 
   user_data = "#cloud-config\n${yamlencode({
     # Without overwrite, a rebuilt server finds the file system and leaves it alone.
