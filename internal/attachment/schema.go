@@ -26,7 +26,7 @@ func (r *Resource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *r
 		"volume_id": schema.StringAttribute{Required: true, Validators: tfkit.NotBlank(), MarkdownDescription: "The volume's id. A change replaces the attachment."},
 		"lun": schema.Int64Attribute{
 			Optional: true, Computed: true, Validators: []validator.Int64{int64validator.AtLeast(0)},
-			MarkdownDescription: "The data slot, counted from 0. Default: the lowest free one. A change replaces the attachment.",
+			MarkdownDescription: "The data slot, counted from 0; not on STACKIT. Default: the lowest free one. A change replaces the attachment.",
 		},
 		"detach_mode": schema.StringAttribute{
 			Optional: true, Computed: true, Default: stringdefault.StaticString(string(reconcile.DetachLive)),
@@ -39,7 +39,7 @@ func (r *Resource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *r
 
 		"id":          tfkit.Output("`SERVER_ID,VOLUME_ID`."),
 		"status":      tfkit.Output("The status of the server: " + tfkit.StatusDescription),
-		"address":     tfkit.Output("The slot as the platform writes it, such as `scsi1:0`."),
-		"device_path": tfkit.Output("Where a Linux guest shows the disk, under `/dev/disk/by-id`. Null where the guest cannot see disk UUIDs."),
+		"address":     tfkit.Output("The slot as the platform writes it, such as `scsi1:0` or `lun0`. Null on STACKIT."),
+		"device_path": tfkit.Output("Where a Linux guest shows the disk, under `/dev/disk`. Null where a vSphere guest cannot see disk UUIDs."),
 	}, r.Platforms, func(p tfkit.Platform) *tfkit.Part[platform.DiskOptions, *platform.Disk] { return p.Disk })
 }

@@ -99,9 +99,11 @@ type Server struct {
 	// MayHaveUserData is false only if the server is known to have none.
 	MayHaveUserData bool
 	// Snapshots names the snapshots that would be lost with the server.
-	Snapshots  []string
-	Host       string
-	ProviderID string
+	Snapshots []string
+	// Undeletable is set if the server has a disk that must be kept, and cannot be detached.
+	Undeletable *Error
+	Host        string
+	ProviderID  string
 	// SystemUUID is what the guest's firmware reports, if ProviderID does not end in it.
 	SystemUUID string
 	// NodeLabels are for its Kubernetes node. Their values need not be valid there.

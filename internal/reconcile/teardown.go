@@ -31,6 +31,9 @@ func (e *Engine) CheckServerDeletable(server *platform.Server) error {
 	if err := e.CheckServerWritable(server); err != nil {
 		return err
 	}
+	if server.Undeletable != nil {
+		return server.Undeletable.Within("the server stays")
+	}
 	if len(server.Snapshots) > 0 {
 		return platform.Errorf(platform.Invalid, "the server %q has snapshots: %q", server.Name, server.Snapshots).
 			Advise("They hold its disks. Delete them on the platform, then run again.")

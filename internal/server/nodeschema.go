@@ -39,7 +39,7 @@ func nodeAttribute() schema.Attribute {
 		return schema.BoolAttribute{Optional: true, MarkdownDescription: description}
 	}
 	key, value := tfkit.TextCheck(node.CheckKey), tfkit.TextCheck(node.CheckValue)
-	const managed = " Only those declared here are managed. Changed in place."
+	const managed = " Default: none. Only those declared here are managed. Changed in place."
 	return schema.SingleNestedAttribute{
 		Optional: true,
 		MarkdownDescription: "Makes the server a worker of the provider's `kubernetes` cluster: it is drained before it stops, and its Node is deleted " +
@@ -47,7 +47,7 @@ func nodeAttribute() schema.Attribute {
 		Attributes: map[string]schema.Attribute{
 			"name": schema.StringAttribute{
 				Optional: true, Validators: []validator.String{tfkit.TextCheck(node.CheckName)},
-				MarkdownDescription: "The Node's name, which replaces `" + node.NamePlaceholder + "` in the user data. Default: the server's, in lower case.",
+				MarkdownDescription: "The Node's name, which replaces `" + node.NamePlaceholder + "` in the user data. Default: the server's, in lower case. A change is only recorded: a Node keeps the name that it joined with.",
 			},
 			"labels": schema.MapAttribute{
 				Optional: true, ElementType: types.StringType, MarkdownDescription: "Labels of the Node." + managed,
@@ -61,27 +61,27 @@ func nodeAttribute() schema.Attribute {
 				Optional: true, Validators: []validator.Set{setvalidator.NoNullValues()},
 				MarkdownDescription: "Taints of the Node, set just after it registers." + managed,
 				NestedObject: schema.NestedAttributeObject{Attributes: map[string]schema.Attribute{
-					"key":   schema.StringAttribute{Required: true, Validators: []validator.String{key}, MarkdownDescription: "With the effect, it identifies the taint."},
-					"value": schema.StringAttribute{Optional: true, Validators: []validator.String{value}, MarkdownDescription: "Default: empty."},
+					"key":   schema.StringAttribute{Required: true, Validators: []validator.String{key}, MarkdownDescription: "With the effect, it identifies the taint. Changed in place."},
+					"value": schema.StringAttribute{Optional: true, Validators: []validator.String{value}, MarkdownDescription: "Default: empty. Changed in place."},
 					"effect": schema.StringAttribute{
 						Required: true, Validators: []validator.String{stringvalidator.OneOf(node.TaintEffects...)},
-						MarkdownDescription: "`NoSchedule`, `PreferNoSchedule` or `NoExecute`.",
+						MarkdownDescription: "`NoSchedule`, `PreferNoSchedule` or `NoExecute`. Changed in place.",
 					},
 				}},
 			},
 			"bootstrap_token": flag("Makes a token for this server, which replaces `" + node.TokenPlaceholder + "` in the user data. It lasts as long as " +
-				"the create timeout, and is deleted once the node is Ready. Default `false`. Used at creation."),
+				"the create timeout, and is deleted once the node is Ready. Default `false`. A change is only recorded."),
 			"bootstrap_groups": schema.ListAttribute{
 				Optional: true, ElementType: types.StringType, Validators: []validator.List{listvalidator.ValueStringsAre(tfkit.TextCheck(checkGroup))},
-				MarkdownDescription: "The token's groups. Default: kubeadm's, `" + node.DefaultGroup + "`.",
+				MarkdownDescription: "The token's groups. Default: kubeadm's, `" + node.DefaultGroup + "`. A change is only recorded.",
 			},
-			"wait_for_ready": flag("Waits after each start until the server's Node is Ready. Default `true`."),
+			"wait_for_ready": flag("Waits after each start until the server's Node is Ready. Default `true`. A change is only recorded."),
 			"drain_timeout": schema.StringAttribute{
 				Optional: true, Validators: tfkit.Parses(parseDuration),
-				MarkdownDescription: "How long pods and their volumes may take to leave. It counts against the update or delete timeout. Default `\"10m\"`.",
+				MarkdownDescription: "How long pods and their volumes may take to leave. It counts against the update or delete timeout. Default `\"10m\"`. A change is only recorded.",
 			},
 			"force_drain": flag("After `drain_timeout`, deletes the remaining pods in spite of their budgets, and the node's VolumeAttachments. " +
-				"Default `false`: the operation fails, and the server keeps running."),
+				"Default `false`: the operation fails, and the server keeps running. A change is only recorded."),
 		},
 	}
 }

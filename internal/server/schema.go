@@ -20,6 +20,8 @@ import (
 const (
 	maxCPUs, maxMemoryMiB, maxDiskGiB = 1 << 12, 1 << 26, 1 << 20
 
+	asMinimum = " On a cloud it only says the least that `machine_type` must have, and left out it reports what that has."
+
 	ipAddressDescription   = "The first of `ip_addresses`, or null."
 	ipAddressesDescription = "The addresses of the server's own interfaces, IPv4 first, without link-local ones."
 	hostDescription        = "The host that it runs on, where the platform tells."
@@ -33,40 +35,40 @@ func (r *Resource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *r
 	}
 	resp.Schema.MarkdownDescription = "A virtual machine. Deleting or replacing it deletes only the disks that it was made with."
 	resp.Schema.Attributes = tfkit.WithParts(map[string]schema.Attribute{
-		"name": schema.StringAttribute{Required: true, Validators: tfkit.NotBlank(), MarkdownDescription: "Unique in its place, such as its folder. Changed in place."},
+		"name": schema.StringAttribute{Required: true, Validators: tfkit.NotBlank(), MarkdownDescription: "Unique in its folder, resource group or project. Changed in place; on Azure a change replaces the server."},
 		"image": schema.StringAttribute{
 			Optional: true, Computed: true, Validators: tfkit.NotBlank(),
-			MarkdownDescription: "Needed to create. On vSphere, a template's name, path or UUID, or `library:LIBRARY/ITEM`. Another image replaces the server; " +
-				"what later happens to the image itself is never a difference.",
+			MarkdownDescription: "Needed to create. On vSphere, a template's name, path or UUID, or `library:LIBRARY/ITEM`; on Azure, `PUBLISHER:OFFER:SKU:VERSION` " +
+				"or an image's id; on STACKIT, an image's name or id. A change of image replaces the server; what later happens to the image itself is never a difference.",
 		},
-		"cpus":          size(maxCPUs, "Default: the image's. Changed in place, with a restart unless the CPUs can be hot-added."),
-		"memory_mib":    size(maxMemoryMiB, "Default: the image's. Changed in place, with a restart unless the memory can be hot-added."),
-		"boot_disk_gib": size(maxDiskGiB, "The least size of the boot disk. Default: the image's. Grows in place, and never shrinks."),
+		"cpus":          size(maxCPUs, "Default: the image's. Changed in place, with a restart unless the CPUs can be hot-added."+asMinimum),
+		"memory_mib":    size(maxMemoryMiB, "Default: the image's. Changed in place, with a restart unless the memory can be hot-added."+asMinimum),
+		"boot_disk_gib": size(maxDiskGiB, "The least size of the boot disk. Default: the image's. Grows in place, on Azure with a deallocation, and never shrinks."),
 		"networks":      r.networksAttribute(),
 		"dns_servers": schema.ListAttribute{
 			Optional: true, ElementType: types.StringType, Validators: []validator.List{listvalidator.ValueStringsAre(tfkit.Parses(parseAddress)...)},
-			MarkdownDescription: "Name servers for the first boot. A later change is only recorded.",
+			MarkdownDescription: "Name servers for the first boot; not on STACKIT. Default: the network's. A later change is only recorded.",
 		},
 		"dns_search": schema.ListAttribute{
-			Optional: true, ElementType: types.StringType, MarkdownDescription: "Search domains for the first boot. A later change is only recorded.",
+			Optional: true, ElementType: types.StringType, MarkdownDescription: "Search domains for the first boot; only on vSphere. Default: the network's. A later change is only recorded.",
 		},
 		"user_data": schema.StringAttribute{
 			Optional: true, Sensitive: true,
 			Validators:          []validator.String{stringvalidator.ConflictsWith(path.MatchRoot("user_data_base64"), path.MatchRoot("user_data_wo"))},
-			MarkdownDescription: "A cloud-init or Ignition document for the first boot. A change replaces the server, unless it is of line endings alone.",
+			MarkdownDescription: "A cloud-init or Ignition document for the first boot. Default: none. A change replaces the server, unless it is of line endings alone.",
 		},
 		"user_data_base64": schema.StringAttribute{
 			Optional: true, Sensitive: true, Validators: append(tfkit.Parses(decodeBase64), stringvalidator.ConflictsWith(path.MatchRoot("user_data_wo"))),
-			MarkdownDescription: "`user_data` in base64, for compressed or binary content. A change of the content replaces the server.",
+			MarkdownDescription: "`user_data` in base64, for compressed or binary content. Default: none. A change of the content replaces the server.",
 		},
 		"user_data_wo": schema.StringAttribute{
 			Optional: true, Sensitive: true, WriteOnly: true,
 			Validators:          []validator.String{stringvalidator.AlsoRequires(path.MatchRoot("user_data_wo_version"))},
-			MarkdownDescription: "`user_data` that reaches neither plan nor state. A change does nothing until `user_data_wo_version` changes.",
+			MarkdownDescription: "`user_data` that reaches neither plan nor state. Default: none. A change does nothing until `user_data_wo_version` changes.",
 		},
 		"user_data_wo_version": schema.Int64Attribute{
 			Optional: true, Validators: []validator.Int64{int64validator.AlsoRequires(path.MatchRoot("user_data_wo"))},
-			MarkdownDescription: "Change it to replace the server with the present `user_data_wo`.",
+			MarkdownDescription: "Change it to replace the server with the present `user_data_wo`, which needs it.",
 		},
 		"volumes": r.volumesAttribute(),
 		"power_state": schema.StringAttribute{
@@ -83,7 +85,7 @@ func (r *Resource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *r
 		"deletion_protection": tfkit.DeletionProtection(),
 		"timeouts":            tfkit.Timeouts(ctx),
 
-		"id":           tfkit.Output("The server's id; on vSphere, its instance UUID."),
+		"id":           tfkit.Output("The server's id: its instance UUID on vSphere, its resource id on Azure, its UUID on STACKIT."),
 		"status":       tfkit.Output(tfkit.StatusDescription),
 		"ip_address":   tfkit.Output(ipAddressDescription),
 		"ip_addresses": schema.ListAttribute{Computed: true, ElementType: types.StringType, MarkdownDescription: ipAddressesDescription},
@@ -92,8 +94,8 @@ func (r *Resource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *r
 		"attached_volumes": schema.MapNestedAttribute{
 			Computed: true, MarkdownDescription: "Where each listed volume is, by its id.",
 			NestedObject: schema.NestedAttributeObject{Attributes: map[string]schema.Attribute{
-				"lun":         schema.Int64Attribute{Computed: true, MarkdownDescription: "The data slot."},
-				"address":     tfkit.Output("The slot as the platform writes it, such as `scsi1:0`."),
+				"lun":         schema.Int64Attribute{Computed: true, MarkdownDescription: "The data slot. Null on STACKIT."},
+				"address":     tfkit.Output("The slot as the platform writes it, such as `scsi1:0` or `lun0`. Null on STACKIT."),
 				"device_path": tfkit.Output("Where a Linux guest shows the disk. Null where the guest cannot see disk UUIDs."),
 			}},
 		},
@@ -104,20 +106,22 @@ func (r *Resource) networksAttribute() schema.Attribute {
 	text := func(validators []validator.String, description string) schema.StringAttribute {
 		return schema.StringAttribute{Optional: true, Validators: validators, MarkdownDescription: description}
 	}
-	const firstBoot = " Given to the guest at its first boot, so a change replaces the server."
+	const firstBoot = " On vSphere a change replaces the server, since a guest takes it only at its first boot."
 	return schema.ListNestedAttribute{
 		Optional: true, Computed: true, Validators: []validator.List{listvalidator.NoNullValues()},
-		MarkdownDescription: "The interfaces, in order. Default, also for an empty list: the image's. They are added, removed and changed in place.",
+		MarkdownDescription: "The interfaces, in order. A cloud needs at least one. Default on vSphere, also for an empty list: the image's. " +
+			"They are added, removed and changed in place; on Azure with a restart, and within one virtual network.",
 		NestedObject: schema.NestedAttributeObject{Attributes: tfkit.WithParts(map[string]schema.Attribute{
 			"network": schema.StringAttribute{
 				Required: true, Validators: tfkit.NotBlank(),
-				MarkdownDescription: "On vSphere, a port group or NSX segment: its name, `switch/name`, path or id.",
+				MarkdownDescription: "On vSphere, a port group or NSX segment: its name, `switch/name`, path or id. On Azure, a subnet's id or " +
+					"`NETWORK/SUBNET`. On STACKIT, a network's name or id. Changed in place.",
 			},
 			"ip_address":   text(tfkit.Parses(parsePrefix), "A static IPv4 or IPv6 address with its prefix length, such as `192.0.2.10/24`. Default: DHCP."+firstBoot),
-			"gateway":      text(tfkit.Parses(parseAddress), "The default gateway for `ip_address`."+firstBoot),
-			"ipv6_address": text(tfkit.Parses(parsePrefix), "A static IPv6 address beside an IPv4 `ip_address`."+firstBoot),
-			"ipv6_gateway": text(tfkit.Parses(parseAddress), "The default gateway for `ipv6_address`."+firstBoot),
-			"mac_address":  text(tfkit.Parses(parseMAC), "A fixed MAC address. Default: the platform's choice. A change needs a restart."),
+			"gateway":      text(tfkit.Parses(parseAddress), "The default gateway for `ip_address`. Default: none; on a cloud, the network's, and no other can be given."+firstBoot),
+			"ipv6_address": text(tfkit.Parses(parsePrefix), "A static IPv6 address beside an IPv4 `ip_address`. Default: none."+firstBoot),
+			"ipv6_gateway": text(tfkit.Parses(parseAddress), "As `gateway`, and with its default, for `ipv6_address`."+firstBoot),
+			"mac_address":  text(tfkit.Parses(parseMAC), "A fixed MAC address, on vSphere only. Default: the platform's choice. A change needs a restart."),
 		}, r.Platforms, func(p tfkit.Platform) *tfkit.Part[platform.NetworkOptions, platform.Network] { return p.Network })},
 	}
 }
@@ -125,15 +129,15 @@ func (r *Resource) networksAttribute() schema.Attribute {
 func (r *Resource) volumesAttribute() schema.Attribute {
 	return schema.ListNestedAttribute{
 		Optional: true, Validators: []validator.List{listvalidator.NoNullValues()},
-		MarkdownDescription: "Volumes that are attached in this order before the first boot, and detached after the last shutdown. " +
+		MarkdownDescription: "Volumes that are attached in this order before the first boot, and detached after the last shutdown. Default: none. " +
 			"Later edits attach and detach only the difference, while the server runs; reordering changes nothing.",
 		NestedObject: schema.NestedAttributeObject{Attributes: tfkit.WithParts(map[string]schema.Attribute{
-			"volume_id": schema.StringAttribute{Required: true, Validators: tfkit.NotBlank(), MarkdownDescription: "The volume's id."},
+			"volume_id": schema.StringAttribute{Required: true, Validators: tfkit.NotBlank(), MarkdownDescription: "The volume's id. A change detaches the old volume and attaches the new."},
 			"lun": schema.Int64Attribute{
 				Optional: true, Validators: []validator.Int64{int64validator.AtLeast(0)},
-				MarkdownDescription: "The data slot, counted from 0. Default: the lowest free one. A change detaches the volume and attaches it again.",
+				MarkdownDescription: "The data slot, counted from 0; not on STACKIT. Default: the lowest free one. A change detaches the volume and attaches it again.",
 			},
-			"take_over": schema.BoolAttribute{Optional: true, MarkdownDescription: tfkit.TakeOverDescription + " Default `false`."},
+			"take_over": schema.BoolAttribute{Optional: true, MarkdownDescription: tfkit.TakeOverDescription + " Default `false`. A change is only recorded."},
 		}, r.Platforms, func(p tfkit.Platform) *tfkit.Part[platform.DiskOptions, *platform.Disk] { return p.Disk })},
 	}
 }

@@ -21,7 +21,7 @@ const StatusDescription = "`ready`, `busy`, `paused`, `failed` or `deleting`, as
 func Flag(fallback bool, description string) schema.BoolAttribute {
 	return schema.BoolAttribute{
 		Optional: true, Computed: true, Default: booldefault.StaticBool(fallback),
-		MarkdownDescription: fmt.Sprintf("%s Default `%t`.", description, fallback),
+		MarkdownDescription: fmt.Sprintf("%s Default `%t`. A change is only recorded.", description, fallback),
 	}
 }
 
@@ -39,7 +39,7 @@ func Between(least, most int64) []validator.Int64 {
 func Labels() schema.MapAttribute {
 	return schema.MapAttribute{
 		Optional: true, ElementType: types.StringType, Validators: []validator.Map{KeyCheck(checkLabelKey)},
-		MarkdownDescription: "Labels kept on the platform. Only the keys declared here are managed. " +
+		MarkdownDescription: "Labels kept on the platform, on Azure as tags. Default: none. Only the keys declared here are managed. " +
 			"Keys ignore letter case, and may not start with `berth.`. Changed in place.",
 	}
 }
@@ -47,7 +47,7 @@ func Labels() schema.MapAttribute {
 // Description is the argument that servers and volumes share.
 func Description() schema.StringAttribute {
 	return schema.StringAttribute{
-		Optional: true, MarkdownDescription: "Free text kept on the platform. Changed in place; removing it clears the text.",
+		Optional: true, MarkdownDescription: "Free text kept on the platform. Left out, it is not managed. Changed in place; removing it clears the text.",
 	}
 }
 

@@ -20,7 +20,7 @@ const (
 // Timeouts is the attribute that every resource has.
 func Timeouts(ctx context.Context) schema.Attribute {
 	describe := func(what string, limit time.Duration) string {
-		return fmt.Sprintf("How long %s may take, retries included, such as `\"45m\"`. Default `\"%.0fm\"`.", what, limit.Minutes())
+		return fmt.Sprintf("How long %s may take, retries included, such as `\"45m\"`. Default `\"%.0fm\"`. A change is only recorded.", what, limit.Minutes())
 	}
 	attribute, _ := timeouts.Attributes(ctx, timeouts.Opts{
 		Create: true, Read: true, Update: true, Delete: true,
@@ -28,7 +28,7 @@ func Timeouts(ctx context.Context) schema.Attribute {
 		DeleteDescription: describe("deletion", writeTimeout) + " It counts once it has been applied.",
 		ReadDescription:   describe("a refresh or the checks of a plan", readTimeout),
 	}).(schema.SingleNestedAttribute)
-	attribute.MarkdownDescription = "Time limits. Changing them touches nothing."
+	attribute.MarkdownDescription = "Time limits."
 	return attribute
 }
 

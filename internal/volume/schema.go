@@ -18,25 +18,25 @@ const (
 	maxSizeGiB = 1 << 20
 
 	devicePathDescription = "Where a Linux guest will show the volume, under `/dev/disk/by-id`, so that user data can mount by it. " +
-		"Null where the platform cannot tell before attachment."
+		"Null on Azure, where it follows from the LUN."
 )
 
 // Schema implements resource.Resource.
 func (r *Resource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *resource.SchemaResponse) {
 	source := func(description string, validators ...validator.String) schema.Attribute {
-		return schema.StringAttribute{Optional: true, Validators: append(validators, tfkit.NotBlank()...), MarkdownDescription: description}
+		return schema.StringAttribute{Optional: true, Validators: append(validators, tfkit.NotBlank()...), MarkdownDescription: description + " Default: none. A change is only recorded."}
 	}
 	sibling := path.MatchRelative().AtParent().AtName
-	resp.Schema.MarkdownDescription = "A disk with a life of its own; on vSphere, a First Class Disk. No change of an argument ever replaces a volume."
+	resp.Schema.MarkdownDescription = "A disk with a life of its own: a First Class Disk on vSphere, a managed disk on Azure, a volume on STACKIT. No change of an argument ever replaces a volume."
 	resp.Schema.Attributes = tfkit.WithParts(map[string]schema.Attribute{
-		"name": schema.StringAttribute{Required: true, Validators: tfkit.NotBlank(), MarkdownDescription: "Unique in its place, such as its datastore. Changed in place."},
+		"name": schema.StringAttribute{Required: true, Validators: tfkit.NotBlank(), MarkdownDescription: "Unique in its datastore, resource group or project. Changed in place; on Azure it cannot be changed."},
 		"size_gib": schema.Int64Attribute{
 			Optional: true, Computed: true, Validators: tfkit.Between(1, maxSizeGiB),
 			MarkdownDescription: "The least size, needed unless there is a `source`. Raising it grows the volume in place, attached or not; " +
 				"the guest must then grow its file system. Lowering it is a plan error.",
 		},
 		"source": schema.SingleNestedAttribute{
-			Optional: true, MarkdownDescription: "What a new volume holds: exactly one of these. Default: nothing. A later change is only recorded.",
+			Optional: true, MarkdownDescription: "What a new volume holds: exactly one of these. Default: nothing.",
 			Attributes: map[string]schema.Attribute{
 				"volume_id": source("A volume to copy. On vSphere it must not be in use by a running server.",
 					stringvalidator.ExactlyOneOf(sibling("snapshot_id"), sibling("backup_id"), sibling("image"), sibling("vmdk"))),
@@ -52,7 +52,7 @@ func (r *Resource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *r
 		"deletion_protection": tfkit.DeletionProtection(),
 		"timeouts":            tfkit.Timeouts(ctx),
 
-		"id":          tfkit.Output("The volume's id; on vSphere, that of the First Class Disk."),
+		"id":          tfkit.Output("The volume's id on the platform."),
 		"status":      tfkit.Output(tfkit.StatusDescription),
 		"size_bytes":  schema.Int64Attribute{Computed: true, MarkdownDescription: "The real size."},
 		"device_path": tfkit.Output(devicePathDescription),

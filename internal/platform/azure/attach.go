@@ -50,6 +50,7 @@ func (disk *disk) checkOptions(options DiskOptions) *platform.Error {
 }
 
 func (disk *disk) checkReach(m *machine, options DiskOptions) *platform.Error {
+	const oneZone = "Give both the same `azure.zone`, or use a ZRS volume."
 	accelerated := 0
 	for _, entry := range m.dataDisks() {
 		if value(entry.WriteAcceleratorEnabled) && !disk.id.is(diskID(entry)) {
@@ -60,7 +61,9 @@ func (disk *disk) checkReach(m *machine, options DiskOptions) *platform.Error {
 	case disk.location != m.location:
 		return invalid("", "the volume %q is in %s, and the server in %s", name, disk.location, m.location).Advise("Use a volume in the server's location.")
 	case disk.Zone != "" && disk.Zone != m.zone && (m.zone != "" || !m.zoneIsOpen):
-		return invalid("", "the volume %q is in the zone %s, and the server is not", name, disk.Zone).Advise("Give both the same `azure.zone`, or use a ZRS volume.")
+		return invalid("", "the volume %q is in the zone %s, and the server is not", name, disk.Zone).Advise(oneZone)
+	case disk.Zone == "" && m.zone != "" && !disk.SKU.zoneRedundant():
+		return invalid("", "the server is in the zone %s, and the volume %q is in none", m.zone, name).Advise(oneZone)
 	case m.size.refuses(disk.SKU):
 		return invalid("", "the volume %q is %s, which the machine type %s does not take", name, disk.SKU, m.size.Name).Advise("Choose a type with an `s` in its name, or a Standard `sku`.")
 	case disk.SKU == Ultra && !m.takesUltra():
@@ -102,10 +105,6 @@ func (d *Driver) ChangeDisks(ctx context.Context, server *platform.Server, chang
 	m := machineOf(server)
 	p := patch{disks: m.diskList(), tags: m.tags.WithMarks(driverkit.WithoutAbsent(change.Marks))}
 	for _, detach := range change.Detach {
-		if detach.Disk.Boot {
-			return platform.Errorf(platform.Invalid, "its boot disk %s is not the one that it was made with, and Azure cannot detach it", &detach.Disk).
-				Advise("To keep the disk, set it to be detached with the machine, and delete the machine in Azure. To have it deleted too, remove the tag %s.", driverkit.KeyOwned)
-		}
 		p.disks = d.release(p.disks, detach.Disk.Paths[0], diskOptions(detach.Options).ForceDetach && detach.Disk.State == platform.Leaving)
 	}
 	for _, adjust := range change.Adjust {

@@ -30,11 +30,6 @@ func (m *machine) takesUltra() bool {
 	return value(value(m.properties.AdditionalCapabilities).UltraSSDEnabled)
 }
 
-// changed is false for what is left out.
-func changed[S ~string](want, have S) bool {
-	return want != "" && !strings.EqualFold(strings.TrimSpace(string(want)), string(have))
-}
-
 // keyMaterial leaves out the order and the comments of SSH keys.
 func keyMaterial(keys []string) (material []string) {
 	for _, key := range keys {
@@ -53,24 +48,24 @@ func whileDeallocated(attribute platform.Attribute, reason string) platform.Diff
 func (d *Driver) CompareServer(ctx context.Context, server *platform.Server, spec platform.ServerSpec) ([]platform.Difference, error) {
 	var differences driverkit.Differences
 	m, have, want := machineOf(server), ObservedServer(server), serverOptions(spec)
-	if !changed(spec.Name, server.Name) {
+	if !driverkit.Changed(spec.Name, server.Name) {
 		spec.Name = ""
 	}
 	differences.Refuse(d.CheckServerLimits(spec))
 	differences.Fixed(spec.Name != "", platform.AttrName, "on Azure the name is the id")
 
 	const settled = "Azure settles it when the machine is made"
-	differences.Fixed(changed(want.Zone, have.Zone), AttrZone, settled)
+	differences.Fixed(driverkit.Changed(want.Zone, have.Zone), AttrZone, settled)
 	differences.Fixed(want.ScaleSet != "" && !d.refersTo(scaleSetKind, want.ScaleSet, have.ScaleSet), AttrScaleSet, settled)
 	// A machine that was made from a disk does not tell its login.
 	if m.properties.OSProfile != nil {
-		differences.Fixed(changed(want.AdminUsername, have.AdminUsername), AttrAdminUsername, settled)
-		differences.Fixed(changed(want.ComputerName, have.ComputerName), AttrComputerName, settled)
+		differences.Fixed(driverkit.Changed(want.AdminUsername, have.AdminUsername), AttrAdminUsername, settled)
+		differences.Fixed(driverkit.Changed(want.ComputerName, have.ComputerName), AttrComputerName, settled)
 		differences.Fixed(len(want.SSHKeys) > 0 && !slices.Equal(keyMaterial(want.SSHKeys), keyMaterial(have.SSHKeys)), AttrSSHKeys, settled)
 	}
 	differences.Add(spec.BootDiskGiB > m.boot.sizeGiB, whileDeallocated(platform.AttrBootDisk, "Azure grows a boot disk"))
 	// The boot disk's SKU must suit the machine type at every step.
-	converts, conversion := changed(want.BootSKU, have.BootSKU), whileDeallocated(AttrBootSKU, "Azure converts a boot disk")
+	converts, conversion := driverkit.Changed(want.BootSKU, have.BootSKU), whileDeallocated(AttrBootSKU, "Azure converts a boot disk")
 	differences.Add(converts && !want.BootSKU.premium(), conversion)
 	if want.BootEncryptionSet != "" && !d.refersTo(encryptionSetKind, want.BootEncryptionSet, have.BootEncryptionSet) {
 		_, err := d.encryptionSet(want.BootEncryptionSet, AttrBootEncryptionSet)
@@ -88,7 +83,7 @@ func (d *Driver) CompareServer(ctx context.Context, server *platform.Server, spe
 
 func (d *Driver) compareSize(ctx context.Context, server *platform.Server, spec platform.ServerSpec, differences *driverkit.Differences) error {
 	m, name := machineOf(server), serverOptions(spec).MachineType
-	if !changed(name, m.size.Name) {
+	if !driverkit.Changed(name, m.size.Name) {
 		if m.size.known {
 			differences.Refuse(m.size.CheckMinimums(spec))
 		}
@@ -108,7 +103,7 @@ func (d *Driver) compareSize(ctx context.Context, server *platform.Server, spec 
 	}
 	nearby, err := list[struct{ Name string }](ctx, d, d.url(m.id.path()+"/vmSizes", computeAPI))
 	if err != nil {
-		return unlessGone(err)
+		return driverkit.UnlessGone(err)
 	}
 	if slices.ContainsFunc(nearby, func(s struct{ Name string }) bool { return strings.EqualFold(s.Name, target.Name) }) {
 		differences.Add(true, platform.Difference{Attribute: AttrMachineType, Needs: platform.Stop, Reason: "Azure resizes a machine only with a restart"})
@@ -160,9 +155,9 @@ func (d *Driver) compareNetworks(ctx context.Context, server *platform.Server, s
 		case err != nil:
 			return err
 		case !id.network.is(home.network.String()):
-			differences.Fixed(true, networkAttribute(i), "a machine stays in its virtual network")
+			differences.Fixed(true, driverkit.NetworkAttribute(i), "a machine stays in its virtual network")
 		case i < len(server.Networks):
-			differences.Add(true, platform.Difference{Attribute: networkAttribute(i), Needs: platform.Stop, Reason: "Azure changes an address only with a restart"})
+			differences.Add(true, platform.Difference{Attribute: driverkit.NetworkAttribute(i), Needs: platform.Stop, Reason: "Azure changes an address only with a restart"})
 		}
 	}
 	differences.Add(len(spec.Networks) != len(server.Networks), whileDeallocated(platform.AttrNetworks, "Azure adds and removes interfaces"))

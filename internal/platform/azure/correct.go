@@ -8,6 +8,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
 
 	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/platform/driverkit"
 )
 
 // CorrectServer implements platform.Driver.
@@ -15,7 +16,7 @@ func (d *Driver) CorrectServer(ctx context.Context, correction platform.ServerCo
 	m, spec, first := machineOf(correction.Have), correction.Want, correction.Differences[0].Attribute
 	defer d.readings.Forget(m.id.key())
 	for i := range min(len(spec.Networks), len(m.nics)) {
-		if first == networkAttribute(i) {
+		if first == driverkit.NetworkAttribute(i) {
 			return d.writeNIC(ctx, m.nics[i], spec.Networks[i], i)
 		}
 	}

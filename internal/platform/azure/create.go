@@ -185,7 +185,7 @@ func (d *Driver) CreateServer(ctx context.Context, birth platform.ServerBirth) (
 	if err == nil || failedLate(err) {
 		server, readErr := d.Server(ctx, platform.Ref{ID: b.id.String()})
 		if err == nil || !platform.Is(readErr, platform.NotFound) {
-			return server, unlessGone(readErr)
+			return server, driverkit.UnlessGone(readErr)
 		}
 	}
 	if hasCode(err, codeGroupNotFound) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
 
@@ -117,39 +118,17 @@ func (d *Driver) DevicePath(context.Context, *platform.Volume) (string, error) {
 func (d *Driver) Holders(ctx context.Context, volume *platform.Volume) ([]*platform.Server, error) {
 	disk, err := d.readDisk(ctx, diskOf(volume).id)
 	if err != nil {
-		return nil, unlessGone(err)
+		return nil, driverkit.UnlessGone(err)
 	}
 	holders := make([]*platform.Server, len(disk.holders))
 	for i, id := range disk.holders {
-		if holders[i], err = d.holder(ctx, id, volume); err != nil {
+		ref, name := platform.Ref{ID: id}, id[strings.LastIndex(id, "/")+1:]
+		if _, foreign := d.managed(machineKind, id); foreign != nil {
+			// Such as an instance of a Uniform scale set.
+			holders[i] = driverkit.UnseenHolder(ref, name, volume)
+		} else if holders[i], err = driverkit.Holder(ctx, d, ref, name, volume); err != nil {
 			return nil, err
 		}
 	}
 	return holders, nil
-}
-
-// holder never denies what the disk says. Azure goes on naming a machine for a
-// while after it has let go or is gone, and attaches the disk to no other till then.
-func (d *Driver) holder(ctx context.Context, id string, volume *platform.Volume) (*platform.Server, error) {
-	parts := segments(id)
-	unseen := &platform.Server{
-		Ref: platform.Ref{ID: id}, Name: parts[max(len(parts), 1)-1], Status: platform.StatusReady,
-		Disks: []platform.Disk{{ID: driverkit.Digest(volume.Ref.ID), VolumeID: volume.Ref.ID, LUN: platform.NoLUN}},
-	}
-	// Such as an instance of a Uniform scale set.
-	if _, foreign := d.managed(machineKind, id); foreign != nil {
-		return unseen, nil //nolint:nilerr // it holds the disk all the same
-	}
-	for _, read := range []func(context.Context, platform.Ref) (*platform.Server, error){d.SkimServer, d.Server} {
-		switch server, err := read(ctx, unseen.Ref); {
-		case platform.Is(err, platform.Denied):
-			return unseen, nil
-		case err != nil && !platform.Is(err, platform.NotFound):
-			return nil, err
-		case err == nil && slices.ContainsFunc(server.Disks, func(disk platform.Disk) bool { return platform.SameID(disk.Paths[0], volume.Ref.ID) }):
-			return server, nil
-		}
-	}
-	unseen.Status, unseen.Reason = platform.StatusDeleting, "Azure has yet to release the disk"
-	return unseen, nil
 }

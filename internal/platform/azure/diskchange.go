@@ -17,8 +17,8 @@ import (
 func (d *Driver) CompareVolume(ctx context.Context, volume *platform.Volume, spec platform.VolumeSpec) ([]platform.Difference, error) {
 	var differences driverkit.Differences
 	disk, want := diskOf(volume), volumeOptions(spec)
-	differences.Fixed(changed(spec.Name, volume.Name), platform.AttrName, "on Azure the name is the id")
-	differences.Fixed(changed(want.Zone, disk.Zone), AttrZone, "Azure does not move a disk between zones")
+	differences.Fixed(driverkit.Changed(spec.Name, volume.Name), platform.AttrName, "on Azure the name is the id")
+	differences.Fixed(driverkit.Changed(want.Zone, disk.Zone), AttrZone, "Azure does not move a disk between zones")
 	differences.Refuse(d.checkVolume(spec, VolumeOptions{SKU: cmp.Or(want.SKU, disk.SKU), Zone: disk.Zone, MaxShares: cmp.Or(want.MaxShares, disk.MaxShares)}))
 	if why := d.growthNeedsRest(disk, spec.SizeGiB); why != "" && disk.inUse() {
 		differences.Refuse(disk.mustRest(platform.AttrSize, why))
@@ -30,7 +30,7 @@ func (d *Driver) CompareVolume(ctx context.Context, volume *platform.Volume, spe
 			differences.Add(differs, platform.Difference{Attribute: attribute})
 		}
 	}
-	if converts := changed(want.SKU, disk.SKU); disk.SKU.tunable() || want.SKU == Ultra {
+	if converts := driverkit.Changed(want.SKU, disk.SKU); disk.SKU.tunable() || want.SKU == Ultra {
 		differences.Fixed(converts, AttrSKU, fmt.Sprintf("Azure does not convert %s to %s", disk.SKU, want.SKU))
 	} else {
 		atRest(converts, AttrSKU, "convert a disk")

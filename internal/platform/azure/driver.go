@@ -37,7 +37,7 @@ type Driver struct {
 	images      driverkit.Memo[string, *image]
 	subnets     driverkit.Memo[string, subnet]
 	// readings, overtaken and spareNICs are by the key of a machine's id.
-	readings             driverkit.Memo[string, *machine]
+	readings             driverkit.Recent[*machine]
 	overtaken, spareNICs sync.Map
 	// omitted holds the ids of the disks that this run has left out of a list on Stack Hub.
 	omitted sync.Map

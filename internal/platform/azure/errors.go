@@ -166,12 +166,3 @@ func classifyRead(err error) error {
 	}
 	return err
 }
-
-// unlessGone is for a read in the course of a write, whose NotFound would
-// speak of the write's own object.
-func unlessGone(err error) error {
-	if platform.Is(err, platform.NotFound) {
-		return &platform.Error{Kind: platform.WrongState, Cause: platform.AsError(err).Cause}
-	}
-	return err
-}

@@ -2,7 +2,6 @@ package azure
 
 import (
 	"cmp"
-	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -29,9 +28,7 @@ var (
 	allDigits = regexp.MustCompile(`^[0-9]+$`)
 )
 
-func invalid(attribute platform.Attribute, format string, args ...any) *platform.Error {
-	return platform.Errorf(platform.Invalid, format, args...).At(attribute)
-}
+var invalid = driverkit.Invalid
 
 // checkName passes an empty name, which is one that is not known yet.
 func checkName(name string) *platform.Error {
@@ -79,23 +76,19 @@ func (d *Driver) CheckServerLimits(spec platform.ServerSpec) *platform.Error {
 func checkNetworks(networks []platform.Network) *platform.Error {
 	for i, network := range networks {
 		if network.MAC != nil {
-			return invalid(networkAttribute(i), "Azure chooses MAC addresses itself").Advise("Remove `mac_address`.")
+			return invalid(driverkit.NetworkAttribute(i), "Azure chooses MAC addresses itself").Advise("Remove `mac_address`.")
 		}
 		for _, address := range network.Addresses {
 			own := address.Masked().Addr().Next()
 			for _, gateway := range network.Gateways {
 				if gateway.Is4() == own.Is4() && gateway != own {
-					return invalid(networkAttribute(i), "on Azure the gateway of %s is %s, and cannot be %s", address.Masked(), own, gateway).
+					return invalid(driverkit.NetworkAttribute(i), "on Azure the gateway of %s is %s, and cannot be %s", address.Masked(), own, gateway).
 						Advise("Remove the gateway. A route table on the subnet sends traffic elsewhere.")
 				}
 			}
 		}
 	}
 	return nil
-}
-
-func networkAttribute(index int) platform.Attribute {
-	return platform.Attribute(fmt.Sprintf("%s.%d", platform.AttrNetworks, index))
 }
 
 func (d *Driver) notOnStackHub(used bool, attribute platform.Attribute) *platform.Error {

@@ -18,7 +18,6 @@ import (
 // preview it has only what CheckAttach needs.
 type machine struct {
 	id             resourceID
-	readAt         time.Time
 	etag           *string
 	location, zone string
 	// zoneIsOpen means that a scale set has yet to choose the zone.
@@ -58,14 +57,13 @@ func (d *Driver) readModel(ctx context.Context, id resourceID) (*machine, error)
 	if err != nil {
 		return nil, classify(err)
 	}
-	began := time.Now()
 	vm, err := c.machines.Get(ctx, id.group, id.name, &armcompute.VirtualMachinesClientGetOptions{Expand: new(armcompute.InstanceViewTypesInstanceView)})
 	if err != nil {
 		return nil, classifyRead(err)
 	}
 	id.name = cmp.Or(value(vm.Name), id.name)
 	return &machine{
-		id: id, readAt: began, etag: vm.Etag, location: normalLocation(value(vm.Location)), zone: firstZone(vm.Zones),
+		id: id, etag: vm.Etag, location: normalLocation(value(vm.Location)), zone: firstZone(vm.Zones),
 		tags: fromSDKTags(vm.Tags), properties: value(vm.Properties),
 	}, nil
 }
@@ -117,9 +115,6 @@ func (d *Driver) readBootDisk(ctx context.Context, m *machine) (bootDisk, error)
 	return boot, err
 }
 
-// skimAge matches the rate at which Azure allows reads of one machine for good.
-const skimAge = 5 * time.Second
-
 // Server implements platform.Driver.
 func (d *Driver) Server(ctx context.Context, ref platform.Ref) (*platform.Server, error) {
 	return d.serverWithin(ctx, ref, 0)
@@ -127,7 +122,7 @@ func (d *Driver) Server(ctx context.Context, ref platform.Ref) (*platform.Server
 
 // SkimServer implements platform.Skimmer. A plan reads a server once for each attachment.
 func (d *Driver) SkimServer(ctx context.Context, ref platform.Ref) (*platform.Server, error) {
-	return d.serverWithin(ctx, ref, skimAge)
+	return d.serverWithin(ctx, ref, driverkit.SkimAge)
 }
 
 func (d *Driver) serverWithin(ctx context.Context, ref platform.Ref, age time.Duration) (*platform.Server, error) {
@@ -135,15 +130,11 @@ func (d *Driver) serverWithin(ctx context.Context, ref platform.Ref, age time.Du
 	if err != nil {
 		return nil, err
 	}
-	for oldest := time.Now().Add(-age); ; d.readings.Forget(id.key()) {
-		m, err := d.readings.Get(ctx, id.key(), func() (*machine, error) { return d.readMachine(ctx, id) })
-		if err != nil {
-			return nil, err
-		}
-		if !m.readAt.Before(oldest) {
-			return d.server(m), nil
-		}
+	m, err := d.readings.Get(ctx, id.key(), age, func() (*machine, error) { return d.readMachine(ctx, id) })
+	if err != nil {
+		return nil, err
 	}
+	return d.server(m), nil
 }
 
 // FindServer implements platform.Driver. Azure shows a machine from the moment that it accepts it.

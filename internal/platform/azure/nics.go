@@ -94,7 +94,7 @@ func (d *Driver) readNIC(ctx context.Context, id resourceID) (nic, error) {
 		if strings.EqualFold(p.PrivateIPAllocationMethod, staticAllocation) && (i == 0 || address.Is6()) {
 			within, err := d.subnet(ctx, subnetID)
 			if err != nil {
-				return n, unlessGone(err)
+				return n, driverkit.UnlessGone(err)
 			}
 			n.network.Addresses = append(n.network.Addresses, within.prefixOf(address))
 		}
@@ -163,7 +163,7 @@ func (d *Driver) makeNICs(ctx context.Context, server resourceID, location strin
 		case server.is(left.holder) && first == 0:
 			return made, platform.Errorf(platform.Busy, "the interface %q still belongs to a machine of this name", id.name)
 		case !strings.EqualFold(left.madeFor, server.name) || left.holder != "":
-			return made, invalid(networkAttribute(i), "the network interface %q already exists, and is not a leftover of Berth's", id.name).
+			return made, invalid(driverkit.NetworkAttribute(i), "the network interface %q already exists, and is not a leftover of Berth's", id.name).
 				Advise("It was left untouched. Choose another name for the server, or delete that interface.")
 		}
 		n := nic{id: id, etag: left.etag, madeFor: server.name, goesWithMachine: !d.stackHub}
@@ -221,7 +221,7 @@ func (d *Driver) writeNIC(ctx context.Context, n nic, want platform.Network, ind
 	body, _ := json.Marshal(with(n.whole, "properties", with(properties, "ipConfigurations", configurations)))
 	err = d.write(ctx, call{method: http.MethodPut, url: d.url(n.id.path(), networkAPI), body: body, ifMatch: n.etag})
 	if platform.Is(err, platform.Invalid) {
-		return platform.AsError(err).At(networkAttribute(index))
+		return platform.AsError(err).At(driverkit.NetworkAttribute(index))
 	}
 	return err
 }

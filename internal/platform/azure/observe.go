@@ -26,6 +26,10 @@ func (d *Driver) server(m *machine) *platform.Server {
 	slices.SortStableFunc(server.Addresses, driverkit.IPv4First)
 	server.Status, server.Reason, server.Power = m.state()
 	m.tags.Describe(server)
+	if boot := server.BootDisk(); boot != nil && !server.Owns(boot) {
+		server.Undeletable = platform.Errorf(platform.Invalid, "its boot disk %s is not the one that it was made with, and Azure cannot detach it", boot).
+			Advise("To keep the disk, set it to be detached with the machine, and delete the machine in Azure. To have it deleted too, remove the tag %s.", driverkit.KeyOwned)
+	}
 	return server
 }
 

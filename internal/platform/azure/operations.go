@@ -3,7 +3,6 @@ package azure
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"net/http"
 	"strings"
 	"time"
@@ -12,6 +11,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 
 	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/platform/driverkit"
 )
 
 // Without a Retry-After, an operation is asked about ever less often, down to
@@ -20,9 +20,6 @@ const (
 	firstPoll, slowestPoll = 20 * time.Millisecond, 5 * time.Second
 	pollGrowth             = 3
 )
-
-// errStillRunning marks a wait that ended before its operation did.
-var errStillRunning = errors.New("the operation is still running")
 
 // await starts an operation and waits for its end.
 //
@@ -43,10 +40,7 @@ func await[T any](ctx context.Context, d *Driver, begin func(context.Context, *c
 		select {
 		case <-time.After(max(pause, asked)):
 		case <-ctx.Done():
-			return &platform.Error{
-				Err: errStillRunning, Cause: "Azure's operation was still running when the time was up or the run was interrupted",
-				Advice: "It goes on there. Run again to take up its result, with more time under `timeouts` if it needs it.",
-			}
+			return driverkit.StillRunning("Azure's operation")
 		}
 		response, err := poller.Poll(ctx) //nolint:bodyclose // the pipeline has read and closed it
 		if err == nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
 
 	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/platform/driverkit"
 )
 
 // SetPower implements platform.Driver.
@@ -35,17 +36,16 @@ func (d *Driver) SetPower(ctx context.Context, server *platform.Server, action p
 	err := change(ctx, d, id, func(ctx context.Context, c *connection) (*runtime.Poller[armcompute.VirtualMachinesClientPowerOffResponse], error) {
 		return c.machines.BeginPowerOff(ctx, id.group, id.name, options)
 	})
-	if action == platform.Shutdown && errors.Is(err, errStillRunning) {
+	if action == platform.Shutdown && errors.Is(err, driverkit.ErrStillRunning) {
 		return nil
 	}
 	return err
 }
 
-// DeleteServer implements platform.Driver. As a last guard, it refuses a
-// machine that shows a disk which is not its own.
+// DeleteServer implements platform.Driver.
 func (d *Driver) DeleteServer(ctx context.Context, server *platform.Server) error {
-	if at := slices.IndexFunc(server.Disks, func(disk platform.Disk) bool { return !server.Owns(&disk) }); at >= 0 {
-		return platform.Errorf(platform.WrongState, "%s is still attached", &server.Disks[at])
+	if err := server.CheckBare(); err != nil {
+		return err
 	}
 	id := machineOf(server).id
 	return change(ctx, d, id, func(ctx context.Context, c *connection) (*runtime.Poller[armcompute.VirtualMachinesClientDeleteResponse], error) {

@@ -73,7 +73,7 @@ func (d *Driver) sizeTable(ctx context.Context, location string) (sizeTable, err
 		}
 		skus, err := list[resourceSKU](ctx, d, address)
 		if err != nil && !platform.Is(err, platform.Denied) {
-			return nil, unlessGone(err)
+			return nil, driverkit.UnlessGone(err)
 		}
 		table := sizeTable{}
 		for _, sku := range skus {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/platform/driverkit"
 )
 
 type subnetID struct {
@@ -69,7 +70,7 @@ func (d *Driver) checkNewNetworks(ctx context.Context, networks []platform.Netwo
 		case i == 0:
 			home = id.network
 		case !home.is(id.network.String()):
-			return invalid(networkAttribute(i), "all of a machine's interfaces are in one virtual network").Advise("Choose a subnet of %q.", home.name)
+			return invalid(driverkit.NetworkAttribute(i), "all of a machine's interfaces are in one virtual network").Advise("Choose a subnet of %q.", home.name)
 		}
 	}
 	return nil
@@ -80,15 +81,15 @@ func (d *Driver) checkNetwork(ctx context.Context, network platform.Network, ind
 	const forms = "Give a subnet's id, or NETWORK/SUBNET for one in the provider's resource group."
 	id, ok := d.parseSubnet(network.Name)
 	if !ok {
-		return id, invalid(networkAttribute(index), "%q does not name a subnet", network.Name).Advise(forms)
+		return id, invalid(driverkit.NetworkAttribute(index), "%q does not name a subnet", network.Name).Advise(forms)
 	}
 	ranges, err := d.subnet(ctx, id)
 	if platform.Is(err, platform.NotFound) {
-		return id, invalid(networkAttribute(index), "there is no subnet %s", id).Advise(forms)
+		return id, invalid(driverkit.NetworkAttribute(index), "there is no subnet %s", id).Advise(forms)
 	}
 	for _, address := range network.Addresses {
 		if len(ranges) > 0 && !slices.Contains(ranges, address.Masked()) {
-			return id, invalid(networkAttribute(index), "%s is not an address of the subnet %q, which has %s", address, id.name, ranges).
+			return id, invalid(driverkit.NetworkAttribute(index), "%s is not an address of the subnet %q, which has %s", address, id.name, ranges).
 				Advise("Choose one in its range, with its prefix length.")
 		}
 	}

@@ -81,7 +81,7 @@ func (d *Driver) update(ctx context.Context, m *machine, p patch) error {
 	now, readErr := d.readModel(ctx, m.id)
 	switch {
 	case readErr != nil:
-		return unlessGone(readErr)
+		return driverkit.UnlessGone(readErr)
 	case failedLate(err):
 		// Azure has stored the update, so the machine has all of it.
 		p = patch{disks: now.diskList(), needed: p.needed}
@@ -110,7 +110,7 @@ func (d *Driver) update(ctx context.Context, m *machine, p patch) error {
 func (d *Driver) dropDeletedDisks(ctx context.Context, id resourceID) error {
 	m, err := d.readModel(ctx, id)
 	if err != nil {
-		return unlessGone(err)
+		return driverkit.UnlessGone(err)
 	}
 	disks := m.diskList()
 	gone, err := d.deletedDisks(ctx, disks)
@@ -155,7 +155,7 @@ func (d *Driver) sendPatch(ctx context.Context, m *machine, p patch) error {
 	if m.etag == nil {
 		now, err := d.readModel(ctx, m.id)
 		if err != nil {
-			return unlessGone(err)
+			return driverkit.UnlessGone(err)
 		}
 		if !m.sameVersion(now) {
 			return errChanged

@@ -19,6 +19,10 @@ type dated[V any] struct {
 
 // Get gives a reading that began at most age before the call.
 func (r *Recent[V]) Get(ctx context.Context, key string, age time.Duration, read func() (V, error)) (V, error) {
+	if age == 0 {
+		// The clock may be too coarse to tell an earlier reading from a later one.
+		r.Forget(key)
+	}
 	for oldest := time.Now().Add(-age); ; r.Forget(key) {
 		reading, err := r.readings.Get(ctx, key, func() (reading dated[V], err error) {
 			reading.began = time.Now()

@@ -35,10 +35,6 @@ func (d *Driver) ChangeDisks(ctx context.Context, server *platform.Server, chang
 		return d.tag(ctx, m, platform.Metadata{}, new(driverkit.WithoutAbsent(change.Marks)))
 	}
 	for _, detach := range change.Detach {
-		if detach.Disk.Boot {
-			return platform.Errorf(platform.Invalid, "it boots from %s, which is not a disk that it was made with, and STACKIT cannot detach that", &detach.Disk).
-				Advise("Check that the volume is not set to be deleted with the server, then delete the server in STACKIT.")
-		}
 		if err := request(ctx, d, http.MethodDelete, m.attachmentPath(detach.Disk.ID), none{}); err != nil {
 			return err
 		}

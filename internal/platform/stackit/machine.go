@@ -154,6 +154,10 @@ func (d *Driver) server(m *machine) *platform.Server {
 	maps.Copy(all, m.Metadata)
 	maps.Copy(all, m.Labels)
 	all.Describe(server)
+	if boot := server.BootDisk(); boot != nil && !server.Owns(boot) {
+		server.Undeletable = platform.Errorf(platform.Invalid, "it boots from %s, which is not a disk that it was made with, and STACKIT cannot detach that", boot).
+			Advise("Check that the volume is not set to be deleted with the server, then delete the server in STACKIT.")
+	}
 	return server
 }
 

@@ -44,7 +44,7 @@ func serverPart() *tfkit.Part[platform.ServerOptions, *platform.Server] {
 				"admin_username": tfkit.Name("The first account. Default `" + azure.DefaultAdmin + "`." + replaces),
 				"ssh_public_keys": schema.ListAttribute{
 					Optional: true, ElementType: types.StringType, Validators: []validator.List{listvalidator.ValueStringsAre(tfkit.TextCheck(checkPublicKey))},
-					MarkdownDescription: "That account's keys, in OpenSSH's format. Linux needs one, or a password. Other keys replace the server; order and comments do not count.",
+					MarkdownDescription: "That account's keys, in OpenSSH's format. Linux needs one, or a password. A change replaces the server; order and comments do not count.",
 				},
 				"admin_password_wo": schema.StringAttribute{
 					Optional: true, Sensitive: true, WriteOnly: true,

@@ -40,11 +40,11 @@ type tagModel struct {
 
 func tagsAttribute() schema.Attribute {
 	required := func(description string) schema.Attribute {
-		return schema.StringAttribute{Required: true, Validators: tfkit.NotBlank(), MarkdownDescription: description}
+		return schema.StringAttribute{Required: true, Validators: tfkit.NotBlank(), MarkdownDescription: description + " Changed in place."}
 	}
 	return schema.SetNestedAttribute{
 		Optional: true, Validators: []validator.Set{setvalidator.NoNullValues()},
-		MarkdownDescription: "Existing tags to attach. Only those declared here are managed, except that one displaces another " +
+		MarkdownDescription: "Existing tags to attach. Default: none. Only those declared here are managed, except that one displaces another " +
 			"tag of a category that allows only one. Changed in place.",
 		NestedObject: schema.NestedAttributeObject{Attributes: map[string]schema.Attribute{
 			"category": required("The category's name or id."), "name": required("The tag's name or id."),

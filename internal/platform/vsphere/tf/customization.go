@@ -70,7 +70,7 @@ func nameWith(description string, validators ...validator.String) schema.Attribu
 
 func secret(description string) schema.Attribute {
 	return schema.StringAttribute{
-		Optional: true, Sensitive: true, WriteOnly: true, MarkdownDescription: description + " It reaches neither plan nor state, and a change does nothing.",
+		Optional: true, Sensitive: true, WriteOnly: true, MarkdownDescription: description + " Default: none. It reaches neither plan nor state, and a change does nothing.",
 	}
 }
 
@@ -80,30 +80,30 @@ func customizationAttribute() schema.Attribute {
 		MarkdownDescription: "Has VMware Tools set up the guest at its first boot, with the server's `networks`, `dns_servers` and `dns_search`. " +
 			"Give exactly one of the three. Creation waits for it, and fails if it does. A change of anything but a credential replaces the server.",
 		Attributes: map[string]schema.Attribute{
-			"spec": nameWith("The name of a specification that is stored in vCenter. The server's own addresses and DNS settings win over it.",
+			"spec": nameWith("The name of a specification that is stored in vCenter. The server's own addresses and DNS settings win over it. Default: none."+replaces,
 				stringvalidator.ExactlyOneOf(sibling("linux"), sibling("windows"))),
 			"linux": schema.SingleNestedAttribute{Optional: true, MarkdownDescription: "For a Linux guest; `{}` will do.", Attributes: map[string]schema.Attribute{
-				"host_name": hostName(maxHostLabel, "Default: the server's name up to its first dot, made valid."),
-				"domain":    tfkit.Name("Default: the rest of the server's name, or `localdomain`."),
-				"time_zone": tfkit.Name("Such as `Europe/Berlin`. Default: the image's."),
-				"script":    tfkit.Name("A script to run before and after, if the image's VMware Tools allow that."),
+				"host_name": hostName(maxHostLabel, "Default: the server's name up to its first dot, made valid."+replaces),
+				"domain":    tfkit.Name("Default: the rest of the server's name, or `localdomain`." + replaces),
+				"time_zone": tfkit.Name("Such as `Europe/Berlin`. Default: the image's." + replaces),
+				"script":    tfkit.Name("A script to run before and after, if the image's VMware Tools allow that. Default: none." + replaces),
 			}},
 			"windows": schema.SingleNestedAttribute{Optional: true, MarkdownDescription: "For a Windows guest.", Attributes: map[string]schema.Attribute{
-				"computer_name": hostName(vsphere.MaxComputerName, "Default: the server's name, made valid and cut to 15 characters."),
-				"full_name":     tfkit.Name("The registered owner. Default `Administrator`."),
-				"organization":  tfkit.Name("The registered organization. Default `Organization`."),
-				"workgroup":     nameWith("Default `WORKGROUP`, unless there is a `domain`.", stringvalidator.ConflictsWith(sibling("domain"))),
-				"domain":        nameWith("The domain to join.", stringvalidator.AlsoRequires(sibling("domain_user"), sibling("domain_password_wo"))),
-				"domain_ou": nameWith("The unit to join, such as `OU=Servers,DC=example,DC=com`. It needs vSphere 8.0 Update 2.",
+				"computer_name": hostName(vsphere.MaxComputerName, "Default: the server's name, made valid and cut to 15 characters."+replaces),
+				"full_name":     tfkit.Name("The registered owner. Default `Administrator`." + replaces),
+				"organization":  tfkit.Name("The registered organization. Default `Organization`." + replaces),
+				"workgroup":     nameWith("Default `WORKGROUP`, unless there is a `domain`."+replaces, stringvalidator.ConflictsWith(sibling("domain"))),
+				"domain":        nameWith("The domain to join. Default: none."+replaces, stringvalidator.AlsoRequires(sibling("domain_user"), sibling("domain_password_wo"))),
+				"domain_ou": nameWith("The unit to join, such as `OU=Servers,DC=example,DC=com`. It needs vSphere 8.0 Update 2. Default: the domain's."+replaces,
 					stringvalidator.AlsoRequires(sibling("domain"))),
-				"domain_user":        tfkit.Name("The account that joins the domain. A change is only recorded."),
+				"domain_user":        tfkit.Name("The account that joins the domain. Default: none. A change is only recorded."),
 				"domain_password_wo": secret("The password of `domain_user`."),
 				"admin_password_wo":  secret("The local administrator's password."),
 				"product_key_wo":     secret("The product key."),
-				"time_zone":          tfkit.Number(0, maxTimeZone, "Microsoft's time zone index. Default `85`, which is GMT."),
+				"time_zone":          tfkit.Number(0, maxTimeZone, "Microsoft's time zone index. Default `85`, which is GMT."+replaces),
 				"run_once": schema.ListAttribute{
 					Optional: true, ElementType: types.StringType, Validators: []validator.List{listvalidator.NoNullValues()},
-					MarkdownDescription: "Commands for the first login. Windows then logs the administrator in once by itself, with `admin_password_wo`.",
+					MarkdownDescription: "Commands for the first login. Windows then logs the administrator in once by itself, with `admin_password_wo`. Default: none." + replaces,
 				},
 			}},
 		},

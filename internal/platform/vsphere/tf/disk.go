@@ -16,19 +16,20 @@ type diskModel struct {
 }
 
 func diskPart() *tfkit.Part[platform.DiskOptions, *platform.Disk] {
+	const reattaches = " A change detaches the volume and attaches it again."
 	return &tfkit.Part[platform.DiskOptions, *platform.Disk]{
 		Attribute: schema.SingleNestedAttribute{
-			Optional: true, MarkdownDescription: "Settings on vSphere. A change detaches the volume and attaches it again.",
+			Optional: true, MarkdownDescription: "Settings on vSphere.",
 			Attributes: map[string]schema.Attribute{
 				"independent": schema.BoolAttribute{
 					Optional: true,
 					MarkdownDescription: "Keeps the volume out of the server's snapshots, so that a revert does not roll it back, and backups " +
-						"made from them do not hold it. Default: the value of `multi_writer`.",
+						"made from them do not hold it. Default: the value of `multi_writer`." + reattaches,
 				},
 				"multi_writer": schema.BoolAttribute{
 					Optional: true,
 					MarkdownDescription: "Lets several servers have the volume, if each sets this. It takes software that is built to share a disk, " +
-						"and on VMFS an `eager_zeroed` volume. Default `false`.",
+						"and on VMFS an `eager_zeroed` volume. Default `false`." + reattaches,
 				},
 			},
 		},

@@ -26,12 +26,12 @@ func serverAttribute() schema.SingleNestedAttribute {
 		MarkdownDescription: "Settings on vSphere. A place is given by name, inventory path or managed object id, and may be left out " +
 			"if there is one candidate. What is left out is never a difference.",
 		Attributes: map[string]schema.Attribute{
-			"cluster":        tfkit.Name("A cluster or standalone host. Any of its hosts will do. A change moves the server."),
+			"cluster":        tfkit.Name("A cluster or standalone host. Any of its hosts will do. Default: the only one. A change moves the server."),
 			"resource_pool":  tfkit.Name("Default: the cluster's root pool. A change moves the server."),
-			"host":           tfkit.Name("Pins the server to a host, so that a move by DRS is drift. A change moves the server."),
-			"datastore":      tfkit.Name("A datastore or datastore cluster for the server's home and its own disks. A change moves those, and no other disk."),
+			"host":           tfkit.Name("Pins the server to a host, so that a move by DRS is drift. Default: any. A change moves the server."),
+			"datastore":      tfkit.Name("A datastore or datastore cluster for the server's home and its own disks. Default: the only one. A change moves those, and no other disk."),
 			"folder":         tfkit.Name("An existing VM folder. Default: the datacenter's root. A change moves the server."),
-			"storage_policy": tfkit.Name("The name or id of a policy for the server's home and its own disks. Changed in place."),
+			"storage_policy": tfkit.Name("The name or id of a policy for the server's home and its own disks. Default: the datastore's. Changed in place."),
 			"tags":           tagsAttribute(),
 			"linked_clone":   tfkit.Switch("Shares the disks of the template's current snapshot in place of copying them. The boot disk then cannot grow. Default `false`." + replaces),
 
@@ -52,7 +52,7 @@ func serverAttribute() schema.SingleNestedAttribute {
 			"extra_config": schema.MapAttribute{
 				Optional: true, ElementType: types.StringType,
 				Validators: []validator.Map{tfkit.KeyCheck(vsphere.CheckExtraConfigKey), mapvalidator.ValueStringsAre(stringvalidator.LengthAtLeast(1))},
-				MarkdownDescription: "Advanced settings. Only the keys declared here are managed, and letter case does not count in them. Changed in " +
+				MarkdownDescription: "Advanced settings. Default: the image's. Only the keys declared here are managed, and letter case does not count in them. Changed in " +
 					"place; most take effect at the next start. `guestinfo.metadata` replaces the cloud-init metadata that Berth would write.",
 			},
 			"vapp_properties": schema.MapAttribute{
@@ -64,9 +64,9 @@ func serverAttribute() schema.SingleNestedAttribute {
 			"local_disks": schema.ListNestedAttribute{
 				Optional: true, Validators: []validator.List{listvalidator.NoNullValues(), listvalidator.SizeAtMost(maxLocalDisks)},
 				MarkdownDescription: "Thick disks on storage of the server's own host, from scsi0:1 on, which are **deleted with the server**. " +
-					"They tie it to that host, so it is not restarted by HA and holds up maintenance mode." + replaces,
+					"They tie it to that host, so it is not restarted by HA and holds up maintenance mode. Default: none." + replaces,
 				NestedObject: schema.NestedAttributeObject{Attributes: map[string]schema.Attribute{
-					"size_gib": schema.Int64Attribute{Required: true, Validators: tfkit.Between(1, 1<<16), MarkdownDescription: "The size."},
+					"size_gib": schema.Int64Attribute{Required: true, Validators: tfkit.Between(1, 1<<16), MarkdownDescription: "The size." + replaces},
 				}},
 			},
 			"local_datastores": schema.ListAttribute{
