@@ -33,6 +33,7 @@ type stage struct {
 var stages = map[string]func(context.Context) (stage, error){
 	"vsphere": startVSphere,
 	"azure":   startAzure,
+	"stackit": startSTACKIT,
 }
 
 // The story uses nothing that is new, so most CLIs already on PATH will do.

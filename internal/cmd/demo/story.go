@@ -96,7 +96,11 @@ func (s *story) applyKeepingVolumes(ctx context.Context) error {
 	if !slices.Equal(disksOf(state), disksOf(s.first)) {
 		return errors.New("the volumes did not come back as they were")
 	}
-	paragraph("The same volumes, on the same LUNs, at the same device paths.")
+	if haveLUNs(disksOf(state)) {
+		paragraph("The same volumes, on the same LUNs, at the same device paths.")
+	} else {
+		paragraph("The same volumes at the same device paths, which follow from their ids.")
+	}
 	return nil
 }
 

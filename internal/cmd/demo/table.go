@@ -31,8 +31,15 @@ func disksOf(state tfcli.State) (disks []disk) {
 			lun: holder[prefix+"lun"], address: holder[prefix+"address"], devicePath: holder[prefix+"device_path"],
 		})
 	}
-	slices.SortFunc(disks, func(a, b disk) int { return cmp.Or(cmp.Compare(a.lun, b.lun), cmp.Compare(a.name, b.name)) })
+	slices.SortFunc(disks, func(a, b disk) int {
+		// Without LUNs, the listed volumes come first, as they did to the server.
+		return cmp.Or(cmp.Compare(a.lun, b.lun), cmp.Compare(b.heldBy, a.heldBy), cmp.Compare(a.name, b.name))
+	})
 	return disks
+}
+
+func haveLUNs(disks []disk) bool {
+	return slices.ContainsFunc(disks, func(d disk) bool { return d.lun != "" })
 }
 
 func describe(state tfcli.State) string {
@@ -40,9 +47,14 @@ func describe(state tfcli.State) string {
 	server := state[serverAddress]
 	fmt.Fprintf(&text, "Server %s (%s) runs %s at %s.\n\n", server["name"], server["id"], server["image"], server["ip_address"])
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "VOLUME\tGiB\tHELD BY\tLUN\tADDRESS\tDEVICE PATH")
-	for _, d := range disksOf(state) {
-		fmt.Fprintln(table, strings.Join([]string{d.name, d.sizeGiB, d.heldBy, d.lun, d.address, d.devicePath}, "\t"))
+	disks := disksOf(state)
+	heading := disk{name: "VOLUME", sizeGiB: "GiB", heldBy: "HELD BY", lun: "LUN", address: "ADDRESS", devicePath: "DEVICE PATH"}
+	for _, d := range append([]disk{heading}, disks...) {
+		cells := []string{d.name, d.sizeGiB, d.heldBy}
+		if haveLUNs(disks) {
+			cells = append(cells, d.lun, d.address)
+		}
+		fmt.Fprintln(table, strings.Join(append(cells, d.devicePath), "\t"))
 	}
 	table.Flush()
 	return text.String()

@@ -24,6 +24,7 @@ type standIn struct {
 var standIns = map[string]func(context.Context) (standIn, error){
 	"vsphere": startVSphere,
 	"azure":   startAzure,
+	"stackit": startSTACKIT,
 }
 
 func main() { command.Main(run) }
