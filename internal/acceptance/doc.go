@@ -42,4 +42,17 @@
 //
 // Give the tests a resource group of their own in the public cloud, with no policy that adds tags,
 // and a quota of 32 Dsv5 vCPUs. The operator logs in with ARM_CLIENT_SECRET, or else as the Azure CLI.
+//
+// `make testacc PLATFORM=stackit` takes the provider's STACKIT_* variables, of which
+// STACKIT_PROJECT_ID is needed, and these, each a plain name that only one object has:
+//
+//	BERTH_TEST_IMAGE           a Linux image whose cloud-init logs to the console, on the virtio bus
+//	BERTH_TEST_OTHER_IMAGE     another such image
+//	BERTH_TEST_NETWORK         with IPv4
+//	BERTH_TEST_OTHER_NETWORK   with IPv4
+//	BERTH_TEST_KEY_PAIR        of the service account
+//	BERTH_TEST_SECURITY_GROUP
+//
+// Give the tests a project of their own in eu01, with a quota of 32 g2i vCPUs and 2,000 GiB. They use
+// the zone eu01-1. The operator logs in as the vendor's SDK does, from the same variables.
 package acceptance

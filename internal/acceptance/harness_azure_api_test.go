@@ -238,7 +238,7 @@ func (o azureAPI) retag(ctx context.Context, resource string, change edit) error
 }
 
 func (o azureAPI) setPaused(ctx context.Context, server string, paused bool) error {
-	return o.editServer(ctx, server, azurePause(paused))
+	return o.editServer(ctx, server, pauseLabel(paused))
 }
 
 func (o azureAPI) setPower(ctx context.Context, server string, to power) error {

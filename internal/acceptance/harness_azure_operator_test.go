@@ -133,7 +133,7 @@ func (o armOperator) retag(id string, change edit) error {
 }
 
 func (o armOperator) setPaused(ctx context.Context, server string, paused bool) error {
-	return o.editServer(ctx, server, azurePause(paused))
+	return o.editServer(ctx, server, pauseLabel(paused))
 }
 
 func (o armOperator) setPower(_ context.Context, server string, to power) error {

@@ -107,10 +107,3 @@ func azureTags(change edit) (map[string]string, error) {
 	}
 	return tags, nil
 }
-
-func azurePause(paused bool) edit {
-	if paused {
-		return label(pausedKey, "restore")
-	}
-	return label(pausedKey, "")
-}

@@ -43,6 +43,8 @@ type traits struct {
 	reusesIDs bool
 	// hotPlugsNetworks means that networks change without a restart.
 	hotPlugsNetworks bool
+	// appendsNetworks means that a network which is added comes last, wherever it is listed.
+	appendsNetworks bool
 	// bootsAtCreation means that a new server runs without being started.
 	bootsAtCreation bool
 	// assignsAddresses means that the platform, not the guest, reports the IP address, so a stopped server has one.
@@ -179,6 +181,14 @@ type edit struct {
 }
 
 func label(key, value string) edit { return edit{labels: map[string]string{key: value}} }
+
+// pauseLabel pauses a server on a cloud, or ends that.
+func pauseLabel(paused bool) edit {
+	if paused {
+		return label(pausedKey, "restore")
+	}
+	return label(pausedKey, "")
+}
 
 // rig is what only a stand-in can do. It leaves out whatever the operator does.
 type rig interface {

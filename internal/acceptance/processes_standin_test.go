@@ -188,7 +188,8 @@ func TestTwoProcessesShareAServer(t *testing.T) {
 		for i, team := range []string{"red", "blue"} {
 			other := outcomes[i].succeeded().scene
 			for n := range each {
-				other.wantState(fmt.Sprintf("berth_volume_attachment.v[%d]", n), attributes{"address": held[fmt.Sprintf("%s-%d", team, n)].Address})
+				disk := held[fmt.Sprintf("%s-%d", team, n)]
+				other.wantState(fmt.Sprintf("berth_volume_attachment.v[%d]", n), attributes{"address": disk.Address, "device_path": disk.DevicePath})
 			}
 		}
 		s.wantEmptyPlan()

@@ -3,6 +3,7 @@ package acceptance
 import (
 	"encoding/base64"
 	"fmt"
+	"slices"
 	"strconv"
 	"testing"
 
@@ -21,6 +22,9 @@ func TestServerUpdatesInPlace(t *testing.T) {
 		name, moreNetworks, wantNetworks := s.renamed("db"), "", []string{s.network}
 		if s.hotPlugsNetworks {
 			moreNetworks, wantNetworks = `networks = [{ network = local.other_network }, { network = local.network }]`, []string{s.otherNetwork, s.network}
+		}
+		if s.appendsNetworks {
+			slices.Reverse(wantNetworks)
 		}
 		s.withoutRestart("db", func() {
 			s.apply(server("db", named(name), `labels = { team = "blue", site = "a" }`, `description = "second"`, moreNetworks)).

@@ -1,0 +1,80 @@
+package acceptance
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/berth/terraform-provider-berth/internal/sim/simkit"
+)
+
+type cloudRule = simkit.Rule[simkit.Call, simkit.Effect]
+
+// cloudRig is all of a rig but its events, for the stand-ins that are built on simkit.
+type cloudRig struct {
+	cloud interface {
+		Calls() []simkit.Call
+		ResetCalls()
+		ResetEvents()
+		Inject(cloudRule) (remove func())
+		ExpireTokens()
+		Idle(context.Context) error
+	}
+	methods map[request][]string
+}
+
+func (r cloudRig) resetRecords() {
+	r.cloud.ResetCalls()
+	r.cloud.ResetEvents()
+}
+
+func (r cloudRig) writes() (writes []string) {
+	for _, call := range r.cloud.Calls() {
+		if call.Write {
+			writes = append(writes, call.Method+" "+call.Target)
+		}
+	}
+	return writes
+}
+
+func (r cloudRig) inject(kind request, times int, effect simkit.Effect) (remove func()) {
+	return r.cloud.Inject(cloudRule{Match: simkit.Method(r.methods[kind]...), Times: times, Effect: effect})
+}
+
+func (r cloudRig) before(kind request, times int, hook func()) {
+	r.inject(kind, times, simkit.Before(hook))
+}
+
+func (r cloudRig) after(kind request, hook func()) (remove func()) {
+	return r.inject(kind, 1, simkit.After(hook))
+}
+
+func (r cloudRig) hold(kind request) (release func()) {
+	hold, release := simkit.HoldOperation()
+	r.inject(kind, 1, hold)
+	return release
+}
+
+func (r cloudRig) afterRequests(count int, hook func()) {
+	r.cloud.Inject(cloudRule{Effect: simkit.Before(hook), Match: func(simkit.Call) bool {
+		count--
+		return count < 0
+	}})
+}
+
+func (r cloudRig) beUnreliable() {
+	calls, writes := 0, 0
+	r.cloud.Inject(cloudRule{Effect: simkit.Refuse(http.StatusServiceUnavailable, 0), Match: func(simkit.Call) bool {
+		calls++
+		return calls%10 == 0
+	}})
+	r.cloud.Inject(cloudRule{Effect: simkit.LoseReply(), Match: func(c simkit.Call) bool {
+		if c.Write {
+			writes++
+		}
+		return c.Write && writes%2 == 1
+	}})
+	r.inject(serverCreation, 0, simkit.After(r.cloud.ExpireTokens))
+}
+
+func (cloudRig) endLogins()                       {}
+func (r cloudRig) idle(ctx context.Context) error { return r.cloud.Idle(ctx) }

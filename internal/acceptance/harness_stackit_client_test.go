@@ -1,0 +1,172 @@
+package acceptance
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/stackitcloud/stackit-sdk-go/core/auth"
+	"github.com/stackitcloud/stackit-sdk-go/core/config"
+
+	"github.com/berth/terraform-provider-berth/internal/sim/iaas"
+	"github.com/berth/terraform-provider-berth/internal/sim/simkit"
+)
+
+// stackitAPI is the operator of a real project.
+type stackitAPI struct {
+	stackitNames
+	// base is the address of the project in its region.
+	base string
+	// transport logs in.
+	transport http.RoundTripper
+}
+
+func stackitBase(endpoint, project string) string {
+	return endpoint + "/v2/projects/" + project + "/regions/" + iaas.Region
+}
+
+func logInToSTACKIT(ctx context.Context) (_ site, err error) {
+	var needed variables
+	env := variablesStarting("STACKIT_")
+	o := stackitAPI{
+		base: stackitBase(cmp.Or(env["STACKIT_ENDPOINT"], "https://iaas.api.stackit.cloud"), needed.get("STACKIT_PROJECT_ID")),
+		stackitNames: stackitNames{
+			image: needed.get("BERTH_TEST_IMAGE"), otherImage: needed.get("BERTH_TEST_OTHER_IMAGE"),
+			network: needed.get("BERTH_TEST_NETWORK"), otherNetwork: needed.get("BERTH_TEST_OTHER_NETWORK"),
+			keyPair: needed.get("BERTH_TEST_KEY_PAIR"), securityGroup: needed.get("BERTH_TEST_SECURITY_GROUP"),
+		},
+	}
+	if err := needed.err(); err != nil {
+		return site{}, err
+	}
+	if o.transport, err = auth.SetupAuth(&config.Configuration{}); err != nil {
+		return site{}, err
+	}
+	err = o.resolveNames(ctx)
+	return stackitSite(o, env, o.stackitNames), err
+}
+
+func (o *stackitAPI) resolveNames(ctx context.Context) (err error) {
+	if o.imageIDs, err = o.ids(ctx, "/images?all=true", o.image, o.otherImage); err != nil {
+		return err
+	}
+	o.networkIDs, err = o.ids(ctx, "/networks", o.network, o.otherNetwork)
+	return err
+}
+
+// apiEntry is what the items of every list have.
+type apiEntry struct{ ID, Name string }
+
+// ids finds the one item of a list that each name or id stands for.
+func (o stackitAPI) ids(ctx context.Context, list string, names ...string) (map[string]string, error) {
+	all, err := listSTACKIT[apiEntry](ctx, o, list)
+	if err != nil {
+		return nil, err
+	}
+	ids := map[string]string{}
+	for _, name := range names {
+		found := slices.DeleteFunc(slices.Clone(all), func(e apiEntry) bool { return e.Name != name && e.ID != name })
+		if len(found) != 1 {
+			return nil, fmt.Errorf("%s has %d items named %q, and not one", list, len(found), name)
+		}
+		ids[name] = found[0].ID
+	}
+	return ids, nil
+}
+
+// at runs act on the path of a server or volume.
+func (o stackitAPI) at(ctx context.Context, list, name string, act func(path string) error) error {
+	ids, err := o.ids(ctx, list, name)
+	if err != nil {
+		return err
+	}
+	return act(list + "/" + ids[name])
+}
+
+var errNotOnSTACKIT = errors.New("not found")
+
+// call reads the reply into answer, if that is not nil. A write has then only been accepted.
+func (o stackitAPI) call(ctx context.Context, method, path string, body document, answer any) (err error) {
+	var content []byte
+	if body != nil {
+		if content, err = json.Marshal(body); err != nil {
+			return err
+		}
+	}
+	request, err := http.NewRequestWithContext(ctx, method, o.base+path, bytes.NewReader(content))
+	if err != nil {
+		return err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	response, err := o.transport.RoundTrip(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	reply, err := io.ReadAll(response.Body)
+	switch {
+	case response.StatusCode == http.StatusNotFound:
+		return fmt.Errorf("%s %s: %w: %s", method, path, errNotOnSTACKIT, reply)
+	case response.StatusCode >= http.StatusMultipleChoices:
+		return fmt.Errorf("%s %s: %s: %s", method, path, response.Status, reply)
+	case err != nil || answer == nil:
+		return err
+	default:
+		return json.Unmarshal(reply, answer)
+	}
+}
+
+func fromSTACKIT[T any](ctx context.Context, o stackitAPI, path string) (answer T, _ error) {
+	err := o.call(ctx, http.MethodGet, path, nil, &answer)
+	return answer, err
+}
+
+func listSTACKIT[T any](ctx context.Context, o stackitAPI, path string) ([]T, error) {
+	list, err := fromSTACKIT[struct{ Items []T }](ctx, o, path)
+	return list.Items, err
+}
+
+// awaitSTACKIT reads an object until it is done. A read that fails ends the wait.
+func awaitSTACKIT[T any](ctx context.Context, o stackitAPI, path string, done func(T) bool) error {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Minute)
+	defer cancel()
+	for {
+		seen, err := fromSTACKIT[T](ctx, o, path)
+		if err != nil || done(seen) {
+			return err
+		}
+		if !simkit.Pause(ctx.Done(), 3*time.Second) {
+			return fmt.Errorf("waiting for %s, which is %+v: %w", path, seen, ctx.Err())
+		}
+	}
+}
+
+// remove deletes an object and waits until it is gone.
+func (o stackitAPI) remove(ctx context.Context, path string) error {
+	err := o.call(ctx, http.MethodDelete, path, nil, nil)
+	if err == nil {
+		err = awaitSTACKIT(ctx, o, path, func(seen struct{ Status string }) bool { return seen.Status == "DELETED" })
+	}
+	if errors.Is(err, errNotOnSTACKIT) {
+		return nil
+	}
+	return err
+}
+
+// merging is a map as PATCH takes it, where null removes a key.
+func merging(changes map[string]string) document {
+	patch := document{}
+	for key, value := range changes {
+		if patch[key] = value; value == "" {
+			patch[key] = nil
+		}
+	}
+	return patch
+}

@@ -1,0 +1,187 @@
+package acceptance
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/berth/terraform-provider-berth/internal/sim/iaas"
+)
+
+// iaasOperator works inside the stand-in, where it is neither faulted nor recorded.
+type iaasOperator struct{ sim *iaas.Sim }
+
+// operatorsNIC names the interfaces that the operator makes, which Berth detaches but never deletes.
+const operatorsNIC = "by-hand"
+
+// names counts a boot volume that its server has left behind.
+func (o iaasOperator) names(context.Context) (servers, volumes []string, _ error) {
+	for _, server := range o.sim.Servers() {
+		servers = append(servers, server.Name)
+	}
+	for _, volume := range o.sim.Volumes() {
+		if !volume.Own || volume.ServerID == "" {
+			volumes = append(volumes, volume.Name)
+		}
+	}
+	return servers, volumes, nil
+}
+
+func (o iaasOperator) machine(server string) (iaas.Server, error) {
+	machine, ok := o.sim.Server(server)
+	if !ok {
+		return machine, fmt.Errorf("there is no server %s", server)
+	}
+	return machine, nil
+}
+
+func (o iaasOperator) server(ctx context.Context, server string) (serverView, error) {
+	machine, err := o.machine(server)
+	if err != nil {
+		return serverView{}, err
+	}
+	boot, err := o.volume(ctx, machine.BootVolumeID)
+	if err != nil {
+		return serverView{}, err
+	}
+	view := serverView{
+		ID: machine.ID, Name: machine.Name, Incarnation: machine.ID, Power: stackitPower(machine.Status), Size: stackitSize(machine.MachineType),
+		Labels: stackitLabels(machine.Labels), Description: machine.Metadata[descriptionKey], Unfinished: machine.Labels[unfinishedKey] != "",
+		Boot: stackitDisk(boot), Volumes: map[string]diskView{},
+	}
+	for _, nic := range machine.NICs {
+		view.Networks, view.IPAddress = append(view.Networks, iaasNames.networkName(nic.NetworkID)), cmp.Or(view.IPAddress, nic.Addresses[0])
+	}
+	for _, volume := range machine.Volumes {
+		if !volume.Attached || volume.Status == iaas.VolumeDetaching {
+			return view, fmt.Errorf("%s is neither on %s nor off it", volume.Name, machine.Name)
+		}
+		view.Volumes[volume.Name] = stackitDisk(iaasVolumeView(volume))
+	}
+	return view, nil
+}
+
+func iaasVolumeView(volume iaas.Volume) volumeView {
+	return volumeView{
+		ID: volume.ID, Name: volume.Name, Incarnation: volume.ID, SizeMiB: int64(volume.SizeGiB) << 10,
+		Labels: stackitLabels(volume.Labels), Description: volume.Description,
+	}
+}
+
+func (o iaasOperator) volume(_ context.Context, volume string) (volumeView, error) {
+	found, ok := o.sim.Volume(volume)
+	if !ok {
+		return volumeView{}, fmt.Errorf("there is no volume %s", volume)
+	}
+	return iaasVolumeView(found), nil
+}
+
+func (o iaasOperator) boot(_ context.Context, server string) (string, error) {
+	machine, err := o.machine(server)
+	if err == nil && machine.Power != iaas.PowerRunning {
+		err = fmt.Errorf("%s is not running", server)
+	}
+	return machine.ID + " " + strconv.Itoa(machine.Boots), err
+}
+
+func (o iaasOperator) userData(_ context.Context, server string) (string, error) {
+	machine, err := o.machine(server)
+	return machine.UserData, err
+}
+
+func (o iaasOperator) createServer(_ context.Context, name, image, network string) error {
+	_, err := o.sim.CreateServer(iaas.ServerSpec{
+		Name: name, Zone: stackitZone, MachineType: stackitSmall.MachineType, ImageID: iaasNames.imageIDs[image], NetworkID: iaasNames.networkIDs[network],
+	})
+	return err
+}
+
+func (o iaasOperator) createVolume(_ context.Context, name string) error {
+	_, err := o.sim.CreateVolume(iaas.VolumeSpec{Name: name, Zone: stackitZone, SizeGiB: 1})
+	return err
+}
+
+func (o iaasOperator) deleteServer(_ context.Context, server string) error {
+	return o.sim.DeleteServer(server)
+}
+
+func (o iaasOperator) deleteVolume(_ context.Context, volume string) error {
+	return o.sim.DeleteVolume(volume)
+}
+
+func (o iaasOperator) attach(_ context.Context, server, volume string, _ int) error {
+	return o.sim.AttachVolume(server, volume)
+}
+
+func (o iaasOperator) detach(_ context.Context, server, volume string) error {
+	return o.sim.DetachVolume(server, volume)
+}
+
+func (o iaasOperator) editServer(_ context.Context, server string, change edit) (err error) {
+	if change.description != nil && *change.description == "" {
+		err = o.sim.DeleteMetadata(server, descriptionKey)
+	} else if change.description != nil {
+		err = o.sim.SetMetadata(server, descriptionKey, *change.description)
+	}
+	return errors.Join(err, o.relabelAndRename(server, change))
+}
+
+func (o iaasOperator) editVolume(_ context.Context, volume string, change edit) (err error) {
+	if change.description != nil {
+		err = o.sim.DescribeVolume(volume, *change.description)
+	}
+	return errors.Join(err, o.relabelAndRename(volume, change))
+}
+
+func (o iaasOperator) relabelAndRename(object string, change edit) (err error) {
+	for key, value := range change.labels {
+		if value == "" {
+			err = errors.Join(err, o.sim.DeleteLabel(object, key))
+		} else {
+			err = errors.Join(err, o.sim.SetLabel(object, key, value))
+		}
+	}
+	if change.name != "" {
+		err = errors.Join(err, o.sim.Rename(object, change.name))
+	}
+	return err
+}
+
+func (o iaasOperator) setPaused(ctx context.Context, server string, paused bool) error {
+	return o.editServer(ctx, server, pauseLabel(paused))
+}
+
+func (o iaasOperator) setPower(_ context.Context, server string, to power) error {
+	switch to {
+	case running:
+		return o.sim.StartServer(server)
+	case stopped:
+		return o.sim.StopServer(server)
+	case deallocated:
+		return o.sim.DeallocateServer(server)
+	default:
+		return fmt.Errorf("a server cannot be %s", to)
+	}
+}
+
+// setNetwork swaps the interface, since none can move to another network.
+func (o iaasOperator) setNetwork(_ context.Context, server, network string) error {
+	machine, err := o.machine(server)
+	if err != nil {
+		return err
+	}
+	nic, err := o.sim.CreateNIC(iaas.NICSpec{Name: operatorsNIC, NetworkID: iaasNames.networkIDs[network]})
+	return errors.Join(err, o.sim.AttachNIC(server, nic), o.sim.DeleteNIC(machine.NICs[0].ID))
+}
+
+func (o iaasOperator) resize(_ context.Context, server string, to size) error {
+	return o.sim.ResizeServer(server, to.MachineType)
+}
+
+func (o iaasOperator) grow(_ context.Context, volume string, sizeMiB int64) error {
+	return o.sim.GrowVolume(volume, int(sizeMiB>>10))
+}
+
+func (iaasOperator) close(context.Context) error { return nil }
