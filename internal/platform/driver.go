@@ -150,7 +150,8 @@ type Ref struct {
 	Token string
 }
 
-// Entry is an object in a list.
+// Entry is an object in a list. One without an ID is a gap: its Name describes
+// what cannot be looked into now.
 type Entry struct{ ID, Name string }
 
 // Status is what an object is doing.

@@ -58,11 +58,19 @@ func (r *Resource) List(ctx context.Context, req list.ListRequest, stream *list.
 		return
 	}
 	prefix := strings.ToLower(query.NamePrefix.ValueString())
-	entries = slices.DeleteFunc(entries, func(e platform.Entry) bool { return !strings.HasPrefix(strings.ToLower(e.Name), prefix) })
+	entries = slices.DeleteFunc(entries, func(e platform.Entry) bool {
+		if e.ID == "" {
+			diags.AddWarning("The list of "+r.Type+"s may be incomplete", "The platform cannot look into "+e.Name+" now. Run the query again once it can.")
+		}
+		return e.ID == "" || !strings.HasPrefix(strings.ToLower(e.Name), prefix)
+	})
 	slices.SortFunc(entries, func(a, b platform.Entry) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID)) })
 
 	stream.Results = func(push func(list.ListResult) bool) {
-		pushed := int64(0)
+		if len(diags) > 0 && !push(list.ListResult{Diagnostics: diags}) {
+			return
+		}
+		found := int64(0)
 		for chunk := range slices.Chunk(entries, listWidth) {
 			results := make([]*list.ListResult, len(chunk))
 			var readers sync.WaitGroup
@@ -74,7 +82,10 @@ func (r *Resource) List(ctx context.Context, req list.ListRequest, stream *list.
 				if result == nil {
 					continue
 				}
-				if pushed++; !push(*result) || pushed == req.Limit {
+				if result.Identity != nil { // else it is only a warning
+					found++
+				}
+				if !push(*result) || req.Limit > 0 && found == req.Limit {
 					return
 				}
 			}

@@ -2,6 +2,7 @@ package vsphere
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/berth/terraform-provider-berth/internal/platform"
 )
@@ -25,9 +26,13 @@ func (d *Driver) ListServers(ctx context.Context) ([]platform.Entry, error) {
 	machines, err := d.session.retrieveAll(ctx, inv.datacenter.ref, []string{kindVM}, propertiesOf(kindVM, "name", id, template))
 	var entries []platform.Entry
 	for _, machine := range machines {
-		// One that is being made, or is inaccessible, has no id to tell.
-		if uuid := property[string](machine, id); uuid != "" && !property[bool](machine, template) {
-			entries = append(entries, platform.Entry{ID: uuid, Name: unescapeName(property[string](machine, "name"))})
+		entry := platform.Entry{ID: property[string](machine, id), Name: unescapeName(property[string](machine, "name"))}
+		if entry.ID == "" {
+			// It is being made, or is inaccessible.
+			entry.Name = fmt.Sprintf("the virtual machine %q", entry.Name)
+		}
+		if !property[bool](machine, template) {
+			entries = append(entries, entry)
 		}
 	}
 	return entries, err
@@ -40,6 +45,11 @@ func (d *Driver) ListVolumes(ctx context.Context) ([]platform.Entry, error) {
 		return nil, err
 	}
 	var entries []platform.Entry
+	for _, datastore := range inv.all(datastores) {
+		if datastore.is(kindDatastore) && !datastore.storage().Accessible {
+			entries = append(entries, platform.Entry{Name: "the datastore " + datastore.path})
+		}
+	}
 	for _, datastore := range reachableDatastores(inv) {
 		if err := d.indexDisks(ctx, diskIndex{datastore: datastore.ref}); err != nil {
 			return nil, platform.AsError(err).Within("listing %s", datastore.path)
