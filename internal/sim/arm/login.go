@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"crypto/x509"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -47,6 +48,12 @@ func newDirectory() directory {
 func (s *Sim) IssueToken() (token string, expires time.Time) {
 	s.world.locked(func() { token = s.world.issue(Issued) })
 	return token, time.Now().Add(s.world.TokenLifetime)
+}
+
+// AccessTokens returns every access token issued so far.
+func (s *Sim) AccessTokens() (tokens []string) {
+	s.world.locked(func() { tokens = slices.Collect(maps.Keys(s.world.directory.tokens)) })
+	return tokens
 }
 
 // ExpireTokens makes Resource Manager refuse every access token issued so far.

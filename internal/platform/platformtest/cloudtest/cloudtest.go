@@ -77,6 +77,25 @@ func (b Base) Hold(methods ...string) (started <-chan struct{}, release func()) 
 	return running, release
 }
 
+// Once applies an effect to the next call of a method.
+func (b Base) Once(method string, effect simkit.Effect) {
+	b.standIn.Inject(rule{Match: simkit.Method(method), Times: 1, Effect: effect})
+}
+
+// Always applies an effect to every call of a method.
+func (b Base) Always(method string, effect simkit.Effect) (remove func()) {
+	return b.standIn.Inject(rule{Match: simkit.Method(method), Effect: effect})
+}
+
+// Meanwhile lets a rival act just before the next call of a method.
+func (b Base) Meanwhile(method string, act func() error) {
+	b.Once(method, simkit.Before(func() {
+		if err := act(); err != nil {
+			b.T.Errorf("the rival failed: %v", err)
+		}
+	}))
+}
+
 // Called returns the calls of the methods since the stand-in's log was reset.
 func (b Base) Called(methods ...string) (calls []simkit.Call) {
 	for _, call := range b.standIn.Calls() {
