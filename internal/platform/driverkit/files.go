@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
@@ -13,6 +14,9 @@ import (
 
 	"github.com/berth/terraform-provider-berth/internal/platform"
 )
+
+// secretLike matches JSON, PEM, a JWT and long base64, which no error may repeat.
+var secretLike = regexp.MustCompile(`^\s*(\{|-----|eyJ)|\n.|^[A-Za-z0-9+/=]{200,}$`)
 
 // ReadFile reads a file that the user has named in an argument of the provider.
 func ReadFile(path string, attribute platform.Attribute) ([]byte, *platform.Error) {
@@ -23,6 +27,9 @@ func ReadFile(path string, attribute platform.Attribute) ([]byte, *platform.Erro
 		}
 	}
 	content, err := os.ReadFile(expanded)
+	if err != nil && secretLike.MatchString(path) {
+		return nil, Invalid(attribute, "`%s` must name a file, but seems to hold a file's content", attribute).Advise("Give a path, or use the argument that takes the content.")
+	}
 	if err != nil {
 		return nil, platform.Errorf(platform.Invalid, "the file %q cannot be read: %s", path, cmp.Or(errors.Unwrap(err), err)).
 			At(attribute).Advise("Check `%s`, or its variable.", attribute)

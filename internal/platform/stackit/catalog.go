@@ -34,11 +34,20 @@ func (m machineType) size() driverkit.MachineType {
 
 type image struct {
 	entry
+	DiskFormat        string
 	MinDiskSize, Size int64
 }
 
-// leastGiB is the smallest volume that holds the image.
-func (i image) leastGiB() int64 { return max(i.MinDiskSize, (i.Size+platform.GiB-1)/platform.GiB, 1) }
+// unknownImageGiB is for an image that names no minimum, and whose file is smaller than its content.
+const unknownImageGiB = 32
+
+// sizeFor gives the size of a volume that holds the image, for a wanted minimum or none.
+func (i image) sizeFor(wantedGiB int64) int64 {
+	if wantedGiB == 0 && i.MinDiskSize == 0 && i.DiskFormat == "qcow2" {
+		wantedGiB = unknownImageGiB
+	}
+	return max(wantedGiB, i.MinDiskSize, (i.Size+platform.GiB-1)/platform.GiB, 1)
+}
 
 type network struct {
 	entry

@@ -3,6 +3,7 @@ package stackit
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net/http"
 	"slices"
 
@@ -121,7 +122,7 @@ func (d *Driver) CorrectServer(ctx context.Context, correction platform.ServerCo
 		if err != nil {
 			return err
 		}
-		return write(ctx, d, http.MethodPost, m.path()+"/resize", map[string]string{"machineType": size.Name})
+		return d.inError(ctx, m, write(ctx, d, http.MethodPost, m.path()+"/resize", map[string]string{"machineType": size.Name}))
 	case AttrSecurityGroups:
 		return d.regroup(ctx, m, spec)
 	default:
@@ -149,7 +150,7 @@ func (d *Driver) regroup(ctx context.Context, m *machine, spec platform.ServerSp
 	return err
 }
 
-// rewire adds or removes one interface.
+// rewire adds or removes one interface. An old one goes first only if it has an address that is wanted.
 func (d *Driver) rewire(ctx context.Context, m *machine, spec platform.ServerSpec) error {
 	ports, err := d.ports(ctx, spec)
 	if err != nil {
@@ -159,6 +160,9 @@ func (d *Driver) rewire(ctx context.Context, m *machine, spec platform.ServerSpe
 	if len(missing) == 0 {
 		return d.removeNIC(ctx, m, spare[0])
 	}
+	if at := slices.IndexFunc(spare, missing[0].blockedBy); at >= 0 {
+		return d.removeNIC(ctx, m, spare[at])
+	}
 	groups, err := d.groups(ctx, spec)
 	if err != nil {
 		return err
@@ -167,5 +171,10 @@ func (d *Driver) rewire(ctx context.Context, m *machine, spec platform.ServerSpe
 	if err != nil {
 		return err
 	}
-	return write(ctx, d, http.MethodPut, m.path()+"/nics/"+ids[0], none{})
+	// A failed attach shows on the server for a while, and would cost it the interface that this replaces.
+	err = d.inError(ctx, m, request(ctx, d, http.MethodPut, m.path()+"/nics/"+ids[0], none{}))
+	if err != nil && !platform.AsError(err).Kind.Passes() {
+		return errors.Join(err, d.deleteLeftovers(ctx, m.Name))
+	}
+	return err
 }

@@ -2,10 +2,8 @@ package stackit
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"io"
 	"net/http"
 	"net/url"
@@ -32,34 +30,36 @@ func call[Out, In any](ctx context.Context, d *Driver, method, address string, i
 	if _, empty := any(in).(none); !empty {
 		body, _ = json.Marshal(in) // all are plain data
 	}
-	response, content, err := d.exchange(ctx, method, address, body)
-	if err == nil && response.StatusCode == http.StatusUnauthorized {
+	answer, err := d.exchange(ctx, method, address, body)
+	if answered(err, http.StatusUnauthorized) {
 		// The call was not carried out, and its token has been dropped.
-		response, content, err = d.exchange(ctx, method, address, body)
+		answer, err = d.exchange(ctx, method, address, body)
 	}
 	if err != nil {
 		return out, "", platform.AsError(err)
 	}
-	if response.StatusCode >= http.StatusMultipleChoices {
-		return out, "", d.classify(response, content)
-	}
 	if _, ignored := any(out).(none); !ignored {
-		if err := json.Unmarshal(content, &out); err != nil {
+		if err := json.Unmarshal(answer.content, &out); err != nil {
 			return out, "", &platform.Error{Kind: platform.Uncertain, Cause: "STACKIT's answer could not be read", Err: err}
 		}
 	}
-	return out, response.Header.Get("X-Request-Id"), nil
+	return out, answer.requestID, nil
 }
 
-// exchange returns a response whose body it has read and closed.
-func (d *Driver) exchange(ctx context.Context, method, address string, body []byte) (*http.Response, []byte, error) {
+// reply is the answer to a call that was accepted.
+type reply struct {
+	content   []byte
+	requestID string
+}
+
+func (d *Driver) exchange(ctx context.Context, method, address string, body []byte) (answer reply, _ error) {
 	token, err := d.login.token(ctx)
 	if err != nil {
-		return nil, nil, err
+		return answer, err
 	}
 	request, err := http.NewRequestWithContext(ctx, method, address, bytes.NewReader(body))
 	if err != nil {
-		return nil, nil, err
+		return answer, err
 	}
 	request.Header = http.Header{"Authorization": {"Bearer " + token}, "Accept": {"application/json"}, "User-Agent": {d.userAgent}}
 	if body != nil {
@@ -67,18 +67,21 @@ func (d *Driver) exchange(ctx context.Context, method, address string, body []by
 	}
 	response, err := d.http.Do(request)
 	if err != nil {
-		return nil, nil, err
+		return answer, err
 	}
 	defer response.Body.Close()
-	d.log.DebugContext(ctx, "called STACKIT", "method", method, "path", request.URL.Path, "status", response.StatusCode, "request", response.Header.Get("X-Request-Id"))
+	answer.requestID = response.Header.Get("X-Request-Id")
+	d.log.DebugContext(ctx, "called STACKIT", "method", method, "path", request.URL.Path, "status", response.StatusCode, "request", answer.requestID)
 	if response.StatusCode == http.StatusUnauthorized {
 		d.login.discard(ctx, token)
 	}
-	content, err := io.ReadAll(response.Body)
-	if err != nil {
-		return nil, nil, &platform.Error{Kind: platform.Uncertain, Cause: "no whole answer came from STACKIT", Err: err}
+	if answer.content, err = io.ReadAll(response.Body); err != nil {
+		return answer, &platform.Error{Kind: platform.Uncertain, Cause: "no whole answer came from STACKIT", Err: err}
 	}
-	return response, content, nil
+	if response.StatusCode >= http.StatusMultipleChoices {
+		return answer, d.classify(response, answer.content)
+	}
+	return answer, nil
 }
 
 func get[Out any](ctx context.Context, d *Driver, path string) (Out, error) {
@@ -87,6 +90,10 @@ func get[Out any](ctx context.Context, d *Driver, path string) (Out, error) {
 
 func list[Item any](ctx context.Context, d *Driver, path string) ([]Item, error) {
 	all, err := get[struct{ Items []Item }](ctx, d, path)
+	if answered(err, http.StatusNotFound) && strings.Count(path, "/") == 1 {
+		// Only the project can be missing from that path.
+		return nil, d.noProject(platform.AsError(err).Cause)
+	}
 	return all.Items, err
 }
 
@@ -98,48 +105,6 @@ func send[Out, In any](ctx context.Context, d *Driver, method, path string, in I
 func write[In any](ctx context.Context, d *Driver, method, path string, in In) error {
 	_, err := send[none](ctx, d, method, path, in)
 	return err
-}
-
-// statusError stands in the Err of a failure that the API itself has answered with.
-type statusError int
-
-func (s statusError) Error() string { return http.StatusText(int(s)) }
-
-func answered(err error, status int) bool { return errors.Is(err, statusError(status)) }
-
-func (d *Driver) classify(response *http.Response, content []byte) *platform.Error {
-	var answer struct{ Msg string }
-	_ = json.Unmarshal(content, &answer) // a proxy's answer has only a status
-	status, message := response.StatusCode, strings.ToLower(answer.Msg)
-	cause := "STACKIT answered " + response.Status
-	if answer.Msg != "" {
-		cause += ": " + driverkit.Sentence(answer.Msg)
-	}
-	failure := cmp.Or(driverkit.Passing("STACKIT", response), &platform.Error{})
-	failure.Cause = cause
-	switch {
-	case failure.Kind.Passes():
-	case status == http.StatusUnauthorized:
-		return d.login.refused(cause)
-	case strings.Contains(message, "maximum allowed number of disk devices"):
-		failure.Kind, failure.Cause, failure.Advice = platform.Full, "the server is full: it has no slot for another disk", "Detach a disk, or use another server."
-	case status == http.StatusRequestEntityTooLarge, strings.Contains(message, "quota exceeded"), strings.Contains(message, "no valid host"):
-		failure.Kind, failure.Advice = platform.Full, "Free some room, ask for a higher quota, or choose another zone."
-	case status == http.StatusForbidden:
-		failure.Kind, failure.Advice = platform.Denied, "Grant the service account a role with that permission on the project."
-	case status == http.StatusNotFound && (answer.Msg == "" || strings.Contains(message, "project not found") || strings.Contains(message, "region")):
-		return platform.Errorf(platform.Unauthenticated, "the %s is not there: %s", d.scope(), cause).
-			Advise("Check `project_id`, `region` and `endpoint` under `stackit`. If the project is gone for good, remove its resources from the state.")
-	case status == http.StatusNotFound, status == http.StatusBadRequest && (strings.Contains(message, "status") || strings.Contains(message, "state")):
-		failure.Kind = platform.WrongState
-	case status == http.StatusConflict:
-		// STACKIT does not say what with. Mostly it is a change that has yet to show.
-		failure.Kind = platform.Busy
-	case status == http.StatusBadRequest:
-		failure.Kind, failure.Advice = platform.Invalid, "Correct that, then run again."
-	}
-	failure.Err = statusError(status)
-	return failure
 }
 
 // read gets one object. A missing project is a 404 too, told apart only by its

@@ -1,6 +1,7 @@
 package stackit_test
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -15,7 +16,14 @@ import (
 // start holds every request and reply to the OpenAPI file, if that is at hand.
 func start(t *testing.T, options iaas.Options) *iaastest.Harness {
 	options.Observe = contract.Observer(t)
-	return iaastest.New(t, options)
+	h := iaastest.New(t, options)
+	h.Sim.Inject(iaas.Rule{Effect: iaas.Before(func() {}), Match: func(call iaas.Call) bool {
+		if call.Method != postToken && !slices.Contains(requestKinds, call.Method) {
+			t.Errorf("%s is missing from requestKinds", call.Method)
+		}
+		return false
+	}})
+	return h
 }
 
 func TestConformance(t *testing.T) {

@@ -65,7 +65,7 @@ func (d *Driver) blueprint(ctx context.Context, spec platform.ServerSpec) (*blue
 		return nil, err
 	}
 	b := &blueprint{Name: spec.Name, MachineType: size.Name, KeyPair: options.KeyPair, UserData: spec.UserData.Content}
-	b.BootVolume.Source, b.BootVolume.Size, b.BootVolume.DeleteOnTermination = source{fromImage, from.ID}, max(spec.BootDiskGiB, from.leastGiB()), true
+	b.BootVolume.Source, b.BootVolume.Size, b.BootVolume.DeleteOnTermination = source{fromImage, from.ID}, from.sizeFor(spec.BootDiskGiB), true
 	if b.BootVolume.Class, err = d.class(ctx, options.BootClass, AttrBootClass); err != nil {
 		return nil, err
 	}
@@ -102,10 +102,7 @@ func (d *Driver) CreateServer(ctx context.Context, birth platform.ServerBirth) (
 	}
 	if len(b.ports) == 1 && !b.ports[0].static() {
 		// STACKIT then makes the interface itself, and deletes it with the server.
-		b.Networking.NetworkID = b.ports[0].networkID
-		for _, group := range b.groups {
-			b.SecurityGroups = append(b.SecurityGroups, group.Name)
-		}
+		b.Networking.NetworkID, b.SecurityGroups = b.ports[0].networkID, idsOf(b.groups)
 	} else {
 		b.Networking.NICs, err = d.makeNICs(ctx, b.Name, b.ports, b.groups)
 	}

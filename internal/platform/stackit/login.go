@@ -7,6 +7,7 @@ import (
 	"errors"
 	"net/http"
 	"strings"
+	"unicode"
 
 	"github.com/stackitcloud/stackit-sdk-go/core/clients"
 	"github.com/stackitcloud/stackit-sdk-go/core/oapierror"
@@ -73,7 +74,7 @@ func newLogin(c Credentials, transport http.RoundTripper) (*login, error) {
 	case c.Key != "" || c.KeyFile != "":
 		l.method, l.begin = "the service account key", func() (flow, error) { return c.keyFlow(l) }
 	default:
-		l.method, l.begin = "the token", func() (flow, error) { return staticToken(strings.TrimSpace(c.Token)), nil }
+		l.method, l.begin = "the token", c.staticFlow
 	}
 	return l, nil
 }
@@ -84,6 +85,14 @@ func textOrFile(text, file string, attribute platform.Attribute) (string, error)
 		return driverkit.PlainText([]byte(text)), nil
 	}
 	return driverkit.ReadText(file, attribute)
+}
+
+func (c Credentials) staticFlow() (flow, error) {
+	token := driverkit.PlainText([]byte(c.Token))
+	if strings.ContainsFunc(token, unicode.IsSpace) {
+		return nil, errors.New("it holds a space or a line break")
+	}
+	return staticToken(token), nil
 }
 
 func (c Credentials) federatedFlow(transport http.RoundTripper) (flow, error) {

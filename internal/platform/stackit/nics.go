@@ -64,6 +64,11 @@ func (p port) servedBy(n nic) bool {
 	return n.NetworkID == p.networkID && cmp.Or(p.IPv4, n.IPv4) == n.IPv4 && cmp.Or(p.IPv6, n.IPv6) == n.IPv6
 }
 
+// blockedBy reports whether an interface has one of its addresses.
+func (p port) blockedBy(n nic) bool {
+	return n.NetworkID == p.networkID && (slices.Contains(n.addresses(), p.IPv4) || slices.Contains(n.addresses(), p.IPv6))
+}
+
 func (d *Driver) ports(ctx context.Context, spec platform.ServerSpec) ([]port, error) {
 	ports := make([]port, len(spec.Networks))
 	for i, want := range spec.Networks {
@@ -123,8 +128,9 @@ func (d *Driver) makeNICs(ctx context.Context, serverName string, ports []port, 
 	}
 	ids = make([]string, len(ports))
 	for i, p := range ports {
-		if at := slices.IndexFunc(left, func(n nic) bool { return n.slot() == p.slot && p.servedBy(n) }); at >= 0 {
-			ids[i], left = left[at].ID, slices.Delete(left, at, at+1)
+		if at := slices.IndexFunc(left, func(n nic) bool { return n.slot() == p.slot && p.servedBy(n) && n.isIn(groups) }); at >= 0 {
+			ids[i] = left[at].ID
+			left = slices.Delete(left, at, at+1)
 		}
 	}
 	if err := d.deleteNICs(ctx, left); err != nil {
@@ -160,9 +166,9 @@ func (d *Driver) deleteNICs(ctx context.Context, nics []nic) error {
 // behind if it can. Any other it only detaches.
 func (d *Driver) removeNIC(ctx context.Context, m *machine, n nic) error {
 	if n.own() && m.aloneOnItsNetwork(n) {
-		return write(ctx, d, http.MethodDelete, m.path()+"/networks/"+n.NetworkID, none{})
+		return request(ctx, d, http.MethodDelete, m.path()+"/networks/"+n.NetworkID, none{})
 	}
-	if err := write(ctx, d, http.MethodDelete, m.path()+"/nics/"+n.ID, none{}); err != nil || !n.own() {
+	if err := request(ctx, d, http.MethodDelete, m.path()+"/nics/"+n.ID, none{}); err != nil || !n.own() {
 		return err
 	}
 	// If it is not free yet, it is a leftover, which goes with the next change or with the server.
@@ -198,9 +204,11 @@ func idsOf(groups []entry) (ids []string) {
 	return ids
 }
 
-// outsideGroups are the interfaces that are not in exactly the given groups, if any are given.
+// isIn reports whether it is in exactly the given groups, if any are given.
+func (n nic) isIn(groups []entry) bool {
+	return len(groups) == 0 || slices.Equal(slices.Sorted(slices.Values(n.SecurityGroups)), idsOf(groups))
+}
+
 func (m *machine) outsideGroups(groups []entry) []nic {
-	return keep(m.nics, func(n nic) bool {
-		return len(groups) > 0 && !slices.Equal(slices.Sorted(slices.Values(n.SecurityGroups)), idsOf(groups))
-	})
+	return keep(m.nics, func(n nic) bool { return !n.isIn(groups) })
 }

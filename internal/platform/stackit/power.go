@@ -15,7 +15,26 @@ var actions = map[platform.PowerAction]string{platform.Start: "/start", platform
 func (d *Driver) SetPower(ctx context.Context, server *platform.Server, action platform.PowerAction) error {
 	m := machineOf(server)
 	defer d.readings.Forget(m.ID)
-	return write(ctx, d, http.MethodPost, m.path()+actions[action], none{})
+	return d.inError(ctx, m, write(ctx, d, http.MethodPost, m.path()+actions[action], none{}))
+}
+
+// inError handles the conflict with which a server in ERROR refuses most writes,
+// and which no wait ends. A stop does, and harms no guest that is already off.
+func (d *Driver) inError(ctx context.Context, m *machine, err error) error {
+	if m.Status != stateError || !answered(err, http.StatusConflict) {
+		return err
+	}
+	_, reason, power := m.state()
+	if power.Off() {
+		stopErr := write(ctx, d, http.MethodPost, m.path()+actions[platform.Shutdown], none{})
+		if stopErr == nil {
+			return err
+		}
+		if !answered(stopErr, http.StatusConflict) {
+			return stopErr
+		}
+	}
+	return platform.Errorf(platform.Failed, "the server is %s", reason).Advise("Stop it, or have STACKIT's support mend it, then run again.")
 }
 
 // DeleteServer implements platform.Driver. Berth's interfaces go first where they

@@ -18,6 +18,7 @@ const (
 	stateAttaching state = "ATTACHING"
 	stateDetaching state = "DETACHING"
 	stateReserved  state = "RESERVED"
+	stateResizing  state = "RESIZING"
 
 	stateActive      state = "ACTIVE"
 	stateInactive    state = "INACTIVE"
@@ -69,6 +70,11 @@ func (m *machine) state() (status platform.Status, reason string, power platform
 	}
 	if status == platform.StatusFailed && m.ErrorMessage != "" {
 		reason += ": " + driverkit.Sentence(m.ErrorMessage)
+	}
+	if boot := m.boot(); status == platform.StatusReady {
+		if its, why := boot.Status.status(); its == platform.StatusFailed || boot.Status == stateResizing {
+			status, reason = its, "its boot volume is "+why
+		}
 	}
 	for _, v := range m.volumes {
 		moving := v.Status == stateAttaching || v.Status == stateDetaching || v.Status == stateReserved && m.Status != stateDeallocated

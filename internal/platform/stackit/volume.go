@@ -3,6 +3,7 @@ package stackit
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/berth/terraform-provider-berth/internal/platform"
@@ -22,6 +23,9 @@ type volume struct {
 	Bootable    bool
 	Labels      driverkit.Tags
 	ImageConfig struct{ DiskBus string }
+
+	// resting means that its server is deallocated.
+	resting bool
 }
 
 // Platform implements platform.Native.
@@ -51,9 +55,27 @@ func (d *Driver) readVolume(ctx context.Context, id string) (*volume, error) {
 	return &v, nil
 }
 
+// readHeldVolume also finds out whom a reserved volume is for, which it need not say itself.
+func (d *Driver) readHeldVolume(ctx context.Context, id string) (*volume, error) {
+	v, err := d.readVolume(ctx, id)
+	if err != nil || v.Status != stateReserved {
+		return v, err
+	}
+	servers, err := list[serverRecord](ctx, d, serversPath)
+	for _, server := range servers {
+		if server.ID == v.ServerID || server.BootVolume.ID == v.ID || slices.Contains(server.Volumes, v.ID) {
+			v.ServerID, v.resting = server.ID, server.Status == stateDeallocated
+		}
+	}
+	return v, err
+}
+
+// snapshotAges says how old a list of snapshots may be, at the depths that need one.
+var snapshotAges = map[platform.Depth]time.Duration{platform.Skim: time.Hour, platform.Thorough: 0}
+
 // Volume implements platform.Driver.
 func (d *Driver) Volume(ctx context.Context, ref platform.Ref, depth platform.Depth) (*platform.Volume, error) {
-	v, err := d.readVolume(ctx, ref.ID)
+	v, err := d.readHeldVolume(ctx, ref.ID)
 	if err != nil {
 		return nil, err
 	}
@@ -63,20 +85,11 @@ func (d *Driver) Volume(ctx context.Context, ref platform.Ref, depth platform.De
 		Labels: v.Labels.Labels(), Description: v.Description, Marks: marks, Native: v,
 	}
 	observed.Status, observed.Reason = v.Status.status()
-	if v.Status == stateReserved && v.ServerID != "" {
-		// That is where a volume rests while its server is deallocated.
-		holder, err := d.readServer(ctx, v.ServerID)
-		if err != nil && !platform.Is(err, platform.NotFound) {
-			return nil, err
-		}
-		if holder.Status == stateDeallocated {
-			observed.Status, observed.Reason = platform.StatusReady, ""
-		}
+	if v.resting {
+		observed.Status, observed.Reason = platform.StatusReady, ""
 	}
-	if depth == platform.Skim {
-		observed.Snapshots, err = d.snapshotsOf(ctx, v, time.Hour)
-	} else if depth == platform.Thorough {
-		observed.Snapshots, err = d.snapshotsOf(ctx, v, 0)
+	if age, wanted := snapshotAges[depth]; wanted {
+		observed.Snapshots, err = d.snapshotsOf(ctx, v, age)
 	}
 	return observed, err
 }
@@ -111,7 +124,7 @@ func (d *Driver) DevicePath(_ context.Context, v *platform.Volume) (string, erro
 
 // Holders implements platform.Driver.
 func (d *Driver) Holders(ctx context.Context, observed *platform.Volume) ([]*platform.Server, error) {
-	v, err := d.readVolume(ctx, observed.Ref.ID)
+	v, err := d.readHeldVolume(ctx, observed.Ref.ID)
 	if err != nil || v.ServerID == "" {
 		return nil, driverkit.UnlessGone(err)
 	}

@@ -19,12 +19,15 @@ type newVolume struct {
 	Bootable    *bool          `json:"bootable,omitempty"`
 	Description *string        `json:"description,omitempty"`
 	Labels      driverkit.Tags `json:"labels"`
+
+	sourceState state
 }
 
 // original is what a new volume is a copy of.
 type original struct {
 	ID, AvailabilityZone, PerformanceClass string
 	Size                                   int64
+	Status                                 state
 	// VolumeID is the volume that a snapshot is of.
 	VolumeID string
 }
@@ -33,7 +36,8 @@ var sourceTypes = map[platform.SourceKind]sourceType{
 	platform.SourceImage: fromImage, platform.SourceVolume: fromVolume, platform.SourceSnapshot: fromSnapshot, platform.SourceBackup: fromBackup,
 }
 
-func (d *Driver) original(ctx context.Context, from platform.Source) (original, error) {
+func (d *Driver) original(ctx context.Context, spec platform.VolumeSpec) (original, error) {
+	from := spec.Source
 	switch from.Kind {
 	case platform.SourceNone:
 		return original{}, nil
@@ -41,7 +45,7 @@ func (d *Driver) original(ctx context.Context, from platform.Source) (original, 
 		return original{}, invalid(platform.AttrSource, "`vmdk` is for vSphere").Advise("Use another source, or import a volume that exists.")
 	case platform.SourceImage:
 		found, err := d.images.find(ctx, d, from.Value, platform.AttrSource)
-		return original{ID: found.ID, Size: found.leastGiB()}, err
+		return original{ID: found.ID, Size: found.sizeFor(spec.SizeGiB)}, err
 	default:
 	}
 	noun := string(sourceTypes[from.Kind])
@@ -51,6 +55,9 @@ func (d *Driver) original(ctx context.Context, from platform.Source) (original, 
 		if parent, err = d.readVolume(ctx, found.VolumeID); err == nil {
 			found.AvailabilityZone, found.PerformanceClass = parent.AvailabilityZone, parent.PerformanceClass
 		}
+	}
+	if status, reason := found.Status.status(); status == platform.StatusFailed {
+		return found, invalid(platform.AttrSource, "the %s is %s", noun, reason).Advise("Choose another source.")
 	}
 	if platform.Is(err, platform.NotFound) {
 		err = invalid(platform.AttrSource, "%s", platform.AsError(err).Cause).Advise("Check the id of the %s.", noun)
@@ -62,14 +69,14 @@ func (d *Driver) newVolume(ctx context.Context, spec platform.VolumeSpec) (v new
 	if err := checkVolumeLimits(spec); err != nil {
 		return v, err
 	}
-	from, err := d.original(ctx, spec.Source)
+	from, err := d.original(ctx, spec)
 	if err != nil {
 		return v, err
 	}
 	options := volumeOptions(spec)
 	v = newVolume{
 		Name: spec.Name, Size: max(spec.SizeGiB, from.Size), Source: source{sourceTypes[spec.Source.Kind], from.ID},
-		Bootable: options.Bootable, Description: spec.Metadata.Description,
+		Bootable: options.Bootable, Description: spec.Metadata.Description, sourceState: from.Status,
 	}
 	if v.Zone, err = d.zone(ctx, cmp.Or(options.Zone, from.AvailabilityZone)); err != nil {
 		return v, err
@@ -99,6 +106,9 @@ func (d *Driver) CreateVolume(ctx context.Context, spec platform.VolumeSpec, mar
 	v, err := d.newVolume(ctx, spec)
 	if err != nil {
 		return platform.Ref{}, err
+	}
+	if status, reason := v.sourceState.status(); v.sourceState != "" && v.sourceState != stateReserved && status != platform.StatusReady {
+		return platform.Ref{}, platform.Errorf(platform.Busy, "its source is %s", reason)
 	}
 	v.Labels = driverkit.Tags{}.WithLabels(spec.Metadata).WithIdentity(marks)
 	made, err := send[entry](ctx, d, http.MethodPost, volumesPath, v)
@@ -159,10 +169,16 @@ func (d *Driver) grow(ctx context.Context, v *volume, sizeGiB int64, attribute p
 	}
 	// A fresh look may show an earlier try at work.
 	refusal := platform.Errorf(platform.WrongState, "%s", platform.AsError(err).Cause).At(attribute)
-	if v.ServerID != "" {
+	switch {
+	case attribute == platform.AttrBootDisk:
+		return refusal.Advise("Apply with `-replace` to rebuild the server with the larger disk.")
+	case v.resting:
+		return refusal.Advise("Give its server %s another `power_state` than \"deallocated\" first.", v.ServerID)
+	case v.ServerID != "":
 		return refusal.Advise("Detach the volume from the server %s in an apply of its own, then grow it.", v.ServerID)
+	default:
+		return refusal.Advise("Check the volume in STACKIT, then run again.")
 	}
-	return refusal.Advise("Check the volume in STACKIT, then run again.")
 }
 
 // DeleteVolume implements platform.Driver.

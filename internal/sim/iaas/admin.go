@@ -79,6 +79,13 @@ func (s *Sim) AddNetwork(name string, prefixes ...netip.Prefix) string {
 	return n.ID
 }
 
+// AddSecurityGroup makes a security group and returns its id.
+func (s *Sim) AddSecurityGroup(name string) string {
+	group := &securityGroup{stockResource(uuid.NewString(), name), true}
+	s.world.locked(func() { s.world.groups.add(group) })
+	return group.ID
+}
+
 // AddImage makes a public image and returns its id.
 func (s *Sim) AddImage(name string, minDiskGiB int) string {
 	img := newImage(stockResource(uuid.NewString(), name), publicScope, minDiskGiB)

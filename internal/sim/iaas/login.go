@@ -3,6 +3,7 @@ package iaas
 import (
 	"crypto/rand"
 	"errors"
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -53,6 +54,11 @@ func newAccount() account {
 // StaticToken returns a valid token that needs no exchange.
 func (s *Sim) StaticToken() string {
 	return locked(s.world, func() string { return s.world.account.static })
+}
+
+// AccessTokens returns the tokens that have not been made to expire.
+func (s *Sim) AccessTokens() []string {
+	return locked(s.world, func() []string { return slices.Collect(maps.Keys(s.world.account.tokens)) })
 }
 
 // ExpireTokens makes the API refuse every token so far. StaticToken and Env then give a new one.

@@ -53,7 +53,7 @@ func providerAttribute() schema.SingleNestedAttribute {
 
 			"service_account_key":                  tfkit.Secret("STACKIT_SERVICE_ACCOUNT_KEY", "A key, as the JSON that STACKIT gives."),
 			"service_account_key_path":             tfkit.Setting("STACKIT_SERVICE_ACCOUNT_KEY_PATH", "A file with that key."),
-			"private_key":                          tfkit.Secret("STACKIT_PRIVATE_KEY", "The RSA key in PEM, if the JSON holds none."),
+			"private_key":                          tfkit.Secret("STACKIT_PRIVATE_KEY", "The RSA key in PEM, in place of any that the JSON holds."),
 			"private_key_path":                     tfkit.Setting("STACKIT_PRIVATE_KEY_PATH", "A file with that RSA key."),
 			"service_account_email":                tfkit.Setting("STACKIT_SERVICE_ACCOUNT_EMAIL", "The service account, for workload identity."),
 			"service_account_federated_token":      tfkit.Secret("STACKIT_SERVICE_ACCOUNT_FEDERATED_TOKEN", "An OIDC token for workload identity."),
@@ -100,14 +100,18 @@ func (m providerModel) login(env tfkit.Environment) (stackit.Credentials, error)
 	if federate && !c.Federated() && (!named || m.UseOIDC.ValueBool()) {
 		c.FederatedToken, c.FederatedTokenFile = env.Getenv("TFC_WORKLOAD_IDENTITY_TOKEN"), podTokenFile
 	}
+	stored := env.Without()
 	if err == nil && c.Empty() {
-		var stored tfkit.Environment
 		stored, err = m.credentialsFile(env)
 		c = m.credentials(stored)
 	}
-	c.Email = cmp.Or(c.Email, env.Getenv("STACKIT_SERVICE_ACCOUNT_EMAIL"))
-	if c.PrivateKey == "" && c.PrivateKeyFile == "" {
-		c.PrivateKey, c.PrivateKeyFile = env.Getenv("STACKIT_PRIVATE_KEY"), env.Getenv("STACKIT_PRIVATE_KEY_PATH")
+	// What only completes a login may come from anywhere.
+	c.Email, c.PrivateKey, c.PrivateKeyFile = "", "", ""
+	for _, source := range []tfkit.Environment{env.Without(), env, stored} {
+		parts := m.credentials(source)
+		if c.Email = cmp.Or(c.Email, parts.Email); c.PrivateKey+c.PrivateKeyFile == "" {
+			c.PrivateKey, c.PrivateKeyFile = parts.PrivateKey, parts.PrivateKeyFile
+		}
 	}
 	if c.Federated() {
 		c.TokenEndpoint = env.Text(m.TokenEndpoint, "STACKIT_IDP_TOKEN_ENDPOINT")

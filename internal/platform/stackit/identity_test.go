@@ -1,0 +1,142 @@
+package stackit_test
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/platform/platformtest/cloudtest"
+	"github.com/berth/terraform-provider-berth/internal/platform/stackit"
+	"github.com/berth/terraform-provider-berth/internal/sim/iaas"
+)
+
+// Later versions must go on reading what this one stores.
+func TestTheStoredFormatOfMarks(t *testing.T) {
+	r := newRig(t, iaas.Options{})
+	goal := r.goal(networks("app", "backend"))
+	goal.Spec.Metadata.Description = new("100%\nsure")
+	marks := platform.Marks{
+		Fingerprint: "f1", Token: "t1", Unfinished: true, Restarting: true, Image: iaas.UbuntuImage, ImageID: iaas.UbuntuImageID,
+		Owned: []string{"o1", "o2"}, Listed: []string{"d0000000-0000-4000-8000-000000000001"},
+	}
+	r.Must(failure(r.driver.CreateServer(r.ctx(), platform.ServerBirth{Spec: goal.Spec, Marks: marks})))
+	r.Must(failure(r.driver.CreateVolume(r.ctx(), volume(1), platform.Marks{Fingerprint: "f2", Token: "t2"})))
+	s := r.seenServer()
+	cloudtest.WantEqual(t, "a server's labels", fmt.Sprint(s.Labels), "map[berth.fingerprint:f1 berth.restarting:1 berth.token:t1 berth.unfinished:1]")
+	cloudtest.WantEqual(t, "its metadata", fmt.Sprint(s.Metadata),
+		"map[berth.description:100%25%0Asure berth.image:Ubuntu 24.04 berth.image_id:a0000000-0000-4000-8000-000000000001 berth.listed:mhFM-F0t berth.owned:o1,o2]")
+	cloudtest.WantEqual(t, "an interface's labels", fmt.Sprint(s.NICs[1].Labels), "map[berth.server:db berth.slot:1]")
+	cloudtest.WantEqual(t, "a volume's labels", fmt.Sprint(r.seenVolume(volumeName).Labels), "map[berth.fingerprint:f2 berth.token:t2]")
+	cloudtest.WantEqual(t, "what goes into a server's fingerprint", stackit.ServerOptions{MachineType: "m", Zone: "z", KeyPair: "k", BootClass: "c", SecurityGroups: []string{"g"}}.CreationInputs(), `["m" "z" "k" "c"] ["g"]`)
+	cloudtest.WantEqual(t, "what goes into a volume's", stackit.VolumeOptions{Zone: "z", Class: "c"}.CreationInputs(), `"z" "c"`)
+}
+
+func TestALostReplyMakesNoDuplicate(t *testing.T) {
+	r := newRig(t, iaas.Options{})
+	for _, method := range []string{postVolume, postNIC, postServer} {
+		r.Once(method, iaas.LoseReply())
+	}
+	r.createVolume(volume(1))
+	r.create(r.goal(networks("app", "backend")))
+	r.wantLeft(serverName, volumeName, "boot", "nic", "nic")
+}
+
+func TestNamesThatRepeat(t *testing.T) {
+	r := newRig(t, iaas.Options{})
+	ids, servers := r.volumes(volumeName, volumeName, "other"), []platform.Ref{r.foreignServer(), r.foreignServer()}
+	other := r.made(r.Sim.CreateServer(iaas.ServerSpec{Name: "other"}))
+	cloudtest.WantError(t, failure(r.engine.LookupVolume(r.ctx(), volumeName)), ids[0], ids[1])
+	cloudtest.WantError(t, failure(r.engine.LookupServer(r.ctx(), serverName)), servers[0].ID, servers[1].ID)
+	cloudtest.WantError(t, failure(r.engine.CreateVolume(r.ctx(), volume(1))), "already exists")
+	cloudtest.WantError(t, failure(r.engine.CreateServer(r.ctx(), r.goal())), "already exists")
+	cloudtest.WantBlame(t, r.updateVolume(platform.Ref{ID: ids[2]}, volume(1)), platform.AttrName, "already exists")
+	cloudtest.WantBlame(t, r.tryUpdate(other, r.goal()), platform.AttrName, "already exists")
+	r.WantWrites()
+}
+
+func TestACreateFindsItsOwnAmongNamesakes(t *testing.T) {
+	r := newRig(t, iaas.Options{})
+	r.Once(postVolume, iaas.After(func() { _, _ = r.Sim.CreateVolume(iaas.VolumeSpec{Name: volumeName}) }))
+	r.Once(postVolume, iaas.LoseReply())
+	cloudtest.WantEqual(t, "the size of the volume that is taken", r.seenVolume(r.createVolume(volume(1)).ID).SizeGiB, 1)
+	r.wantLeft(volumeName, volumeName)
+}
+
+func TestACreateWaitsForTheDeletionOfItsNamesake(t *testing.T) {
+	r := newRig(t, iaas.Options{})
+	oldVolume, oldServer := r.foreignVolume().ID, r.foreignServer().ID
+	r.Must(errors.Join(r.Sim.SetVolumeStatus(oldVolume, iaas.VolumeDeleting), r.Sim.SetServerStatus(oldServer, iaas.ServerDeleting, "")))
+	r.Must(failure(r.engine.CreateVolume(r.afterWaiting(r.ctx(), "the deletion", func() { r.Must(r.Sim.DeleteVolume(oldVolume)) }), volume(1))))
+	r.Must(failure(r.engine.CreateServer(r.afterWaiting(r.ctx(), "the deletion", func() { r.Must(r.Sim.DeleteServer(oldServer)) }), r.goal())))
+	r.wantLeft(serverName, volumeName, "boot", "nic")
+}
+
+func TestIDsInUpperCase(t *testing.T) {
+	r := newRig(t, iaas.Options{})
+	upper := strings.ToUpper
+	r.Config.ProjectID, r.Config.Region = upper(iaas.ProjectID), upper(iaas.Region)
+	r.nextRun()
+	ids := r.volumes("listed", "attached")
+	goal := listing(r.goal(image(upper(iaas.UbuntuImageID)), networks(upper(iaas.AppNetworkID))), upper(ids[0]))
+	ref := r.create(goal)
+	found, err := r.engine.LookupServer(r.ctx(), "stackit://"+upper(ref.ID))
+	r.Must(err)
+	cloudtest.WantEqual(t, "the id", found.Ref.ID, ref.ID)
+	ref.ID = upper(ref.ID)
+	r.watch()
+	r.update(ref, goal)
+	r.Must(errors.Join(r.attach(ref, upper(ids[1])), r.detach(ref, upper(ids[1])), r.engine.DeleteVolume(r.ctx(), platform.Ref{ID: upper(ids[0])})))
+	r.WantWrites(attachVolume, detachVolume, detachVolume, patchServer, deleteVolume)
+	r.destroy(ref)
+	r.wantLeft("attached")
+}
+
+func TestOnlyAMissingObjectIsGone(t *testing.T) {
+	t.Parallel()
+	everywhere := func(effect iaas.Effect) func(*rig) {
+		return func(r *rig) { r.Sim.Inject(iaas.Rule{Match: func(iaas.Call) bool { return true }, Effect: effect}) }
+	}
+	for name, c := range map[string]struct {
+		upset func(*rig)
+		words string
+	}{
+		"the project":                {func(r *rig) { r.Sim.SetProjectGone(true) }, "project_id"},
+		"the project in other words": {everywhere(iaas.FailCall(http.StatusNotFound, "no such thing")), "project_id"},
+		"the region":                 {func(r *rig) { r.Config.Region = "eu02" }, "region"},
+		"a proxy":                    {everywhere(iaas.FailCall(http.StatusNotFound, "")), "endpoint"},
+		"a denial":                   {everywhere(iaas.FailCall(http.StatusForbidden, "Forbidden")), "role"},
+		"the token endpoint": {func(r *rig) {
+			r.Config.Key = r.Sim.ServiceAccountKey()
+			r.Always(postToken, iaas.FailCall(http.StatusNotFound, "volume not found"))
+		}, "logging in"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, iaas.Options{})
+			server, disk := r.foreignServer(), r.foreignVolume()
+			c.upset(r)
+			r.nextRun()
+			for _, err := range []error{
+				failure(r.engine.ReadServer(r.ctx(), server, nil)), failure(r.driver.Volume(r.ctx(), disk, platform.Exact)),
+				r.engine.DeleteServer(r.ctx(), server, nil), r.engine.DeleteVolume(r.ctx(), disk), r.detach(server, disk.ID),
+			} {
+				cloudtest.WantError(t, err, c.words)
+				cloudtest.WantEqual(t, "gone", platform.Is(err, platform.NotFound), false)
+			}
+		})
+	}
+}
+
+func TestWhatIsDeletedOutsideIsGoneInWhateverWords(t *testing.T) {
+	r := newRig(t, iaas.Options{})
+	ref := r.createVolume(volume(1))
+	r.Must(r.Sim.DeleteVolume(ref.ID))
+	r.watch()
+	r.wantKind(failure(r.engine.LookupVolume(r.ctx(), volumeName)), platform.NotFound)
+	r.wantKind(failure(r.driver.Volume(r.ctx(), ref, platform.Exact)), platform.NotFound)
+	r.Once(getVolume, iaas.FailCall(http.StatusNotFound, "no such volume in the region eu01"))
+	r.wantKind(failure(r.driver.Volume(r.ctx(), ref, platform.Exact)), platform.NotFound)
+	r.WantWrites()
+}

@@ -1,0 +1,53 @@
+package stackit
+
+import (
+	"cmp"
+	"context"
+	"net/url"
+	"time"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/platform/driverkit"
+)
+
+type requestStatus string
+
+const (
+	requestCreating requestStatus = "CREATING"
+	requestUpdating requestStatus = "UPDATING"
+	requestDeleting requestStatus = "DELETING"
+	requestFailed   requestStatus = "FAILED"
+
+	firstPoll, slowestPoll = 10 * time.Millisecond, 2 * time.Second
+)
+
+// request sends a write and watches it to its end. Only that tells of an attach
+// or a detach that has failed: the volume or interface just goes back to how it was.
+func request[In any](ctx context.Context, d *Driver, method, path string, in In) error {
+	_, id, err := call[none](ctx, d, method, d.inProject(path), in)
+	if err != nil || id == "" {
+		return err
+	}
+	for pause := firstPoll; ; pause = min(2*pause, slowestPoll) {
+		progress, err := get[struct {
+			Status  requestStatus
+			Details string
+		}](ctx, d, "/requests/"+url.PathEscape(id))
+		switch {
+		case err != nil && !platform.AsError(err).Kind.Passes():
+			// A failure to watch it is not its own, and the caller observes the result in any case.
+			return nil
+		case err != nil:
+			pause = max(pause, platform.AsError(err).RetryAfter)
+		case progress.Status == requestFailed:
+			return platform.Errorf(platform.Failed, "STACKIT accepted it, and then failed: %s", cmp.Or(driverkit.Sentence(progress.Details), "it gives no reason"))
+		case progress.Status != requestCreating && progress.Status != requestUpdating && progress.Status != requestDeleting:
+			return nil
+		}
+		select {
+		case <-time.After(pause):
+		case <-ctx.Done():
+			return driverkit.StillRunning("STACKIT's request, in the state " + string(cmp.Or(progress.Status, "unknown")) + ",")
+		}
+	}
+}

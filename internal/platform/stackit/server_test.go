@@ -1,0 +1,197 @@
+package stackit_test
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/berth/terraform-provider-berth/internal/platform"
+	"github.com/berth/terraform-provider-berth/internal/platform/platformtest/cloudtest"
+	"github.com/berth/terraform-provider-berth/internal/platform/stackit"
+	"github.com/berth/terraform-provider-berth/internal/reconcile"
+	"github.com/berth/terraform-provider-berth/internal/sim/iaas"
+)
+
+func TestAServerIsMadeAsAsked(t *testing.T) {
+	r := newRig(t, iaas.Options{})
+	const userData = "\ufeff#cloud-config\r\n\xff\x00"
+	ref := r.create(r.goal(bootDisk(30), label("tier", "gold"), groups("SSH", strings.ToUpper(iaas.WebGroupID)), func(s *platform.ServerSpec, o *stackit.ServerOptions) {
+		s.UserData.Content, s.Metadata.Description = []byte(userData), new("two\nlines")
+		o.Zone, o.KeyPair, o.BootClass = "EU01-2", iaas.KeyPair, iaas.ClassPerf4
+	}))
+	r.WantWrites(postServer, patchServer)
+	s := r.seenServer()
+	cloudtest.WantAll(t, "the server", []string{s.ImageID, s.MachineType, s.Zone, s.KeyPair, s.UserData, s.Labels["tier"]}, iaas.UbuntuImageID, iaas.Type2, iaas.Zone2, iaas.KeyPair, userData, "gold")
+	cloudtest.WantAll(t, "the groups", s.NICs[0].SecurityGroupIDs, iaas.SSHGroupID, iaas.WebGroupID)
+	boot := r.seenVolume(s.BootVolumeID)
+	cloudtest.WantAll[any](t, "the boot volume", []any{boot.SizeGiB, boot.Class, boot.DeleteOnTermination}, 30, iaas.ClassPerf4, true)
+	read := r.read(ref)
+	cloudtest.WantAll[any](t, "the reading", []any{read.CPUs, read.MemoryMiB, read.Description, read.Addresses[0].String(), read.ProviderID}, 2, int64(8192), "two\nlines", s.Addresses[0], "stackit://"+s.ID)
+	r.destroy(ref)
+	r.wantLeft()
+}
+
+func TestWhatAServerGetsByDefault(t *testing.T) {
+	r := newRig(t, iaas.Options{})
+	r.create(r.goal(func(_ *platform.ServerSpec, o *stackit.ServerOptions) { o.Zone = "" }))
+	s := r.seenServer()
+	cloudtest.WantAll[any](t, "the zone and the boot disk", []any{s.Zone, r.seenVolume(s.BootVolumeID).SizeGiB}, iaas.MetroZone, iaas.UbuntuMinDiskGiB)
+}
+
+func TestAnImageThatNamesNoMinimumGetsRoomToUnpack(t *testing.T) {
+	r := newRig(t, iaas.Options{})
+	r.Sim.AddImage("packed", 0)
+	r.create(r.goal(image("packed")))
+	from := platform.Source{Kind: platform.SourceImage, Value: "packed"}
+	r.createVolume(platform.VolumeSpec{Name: "open", Source: from})
+	r.createVolume(platform.VolumeSpec{Name: "sized", Source: from, SizeGiB: 10})
+	cloudtest.WantAll(t, "the sizes", []int{r.seenVolume(r.seenServer().BootVolumeID).SizeGiB, r.seenVolume("open").SizeGiB, r.seenVolume("sized").SizeGiB}, 32, 32, 10)
+}
+
+func TestThePlanRefusesAServerThatSTACKITWould(t *testing.T) {
+	r := newRig(t, iaas.Options{})
+	keyPair := func(name string) serverEdit {
+		return func(_ *platform.ServerSpec, o *stackit.ServerOptions) { o.KeyPair = name }
+	}
+	spec := func(edit func(*platform.ServerSpec)) serverEdit {
+		return func(s *platform.ServerSpec, _ *stackit.ServerOptions) { edit(s) }
+	}
+	for _, c := range []struct {
+		edit      serverEdit
+		attribute platform.Attribute
+		words     string
+	}{
+		{named("db_1"), platform.AttrName, "does not take the name"},
+		{named(strings.Repeat("a", 64)), platform.AttrName, "63"},
+		{image("plan9"), platform.AttrImage, iaas.UbuntuImage},
+		{image(iaas.TwinImage), platform.AttrImage, iaas.OtherTwinImageID},
+		{machineType(""), stackit.AttrMachineType, iaas.Type2},
+		{machineType("huge"), stackit.AttrMachineType, iaas.Type8},
+		{machineType(iaas.Type1), platform.AttrCPUs, "at least 2"},
+		{bootDisk(16001), platform.AttrBootDisk, "16000"},
+		{label("a", "b c"), platform.AttrLabels, "b c"},
+		{groups("open"), stackit.AttrSecurityGroups, iaas.WebGroup},
+		{keyPair("lost"), stackit.AttrKeyPair, "no key pair"},
+		{keyPair("ssh-ed25519 AAAA/b"), stackit.AttrKeyPair, "no key pair"},
+		{networks(), platform.AttrNetworks, "needs a network"},
+		{networks("app", iaas.TwinNetwork), "networks.1", iaas.OtherTwinNetworkID},
+		{networks("app 10.1.0.9/20"), "networks.0", iaas.AppPrefix},
+		{spec(func(s *platform.ServerSpec) { s.DNSSearch = []string{"example.com"} }), "dns_search", "user_data"},
+		{spec(func(s *platform.ServerSpec) { s.UserData.Content = make([]byte, 49150) }), platform.AttrUserData, "49149"},
+		{spec(func(s *platform.ServerSpec) { s.Metadata.Description = new(strings.Repeat("a", 1001)) }), platform.AttrDescription, "1000"},
+	} {
+		cloudtest.WantBlame(t, failure(r.engine.PreviewServer(r.ctx(), r.goal(c.edit).Spec)), c.attribute, c.words)
+	}
+	r.WantWrites()
+	r.create(r.goal(named(strings.Repeat("a", 63)), networks("app", "backend"), spec(func(s *platform.ServerSpec) {
+		s.UserData.Content, s.Metadata.Description = make([]byte, 49149), new(strings.Repeat("a ", 500))
+	})))
+}
+
+func TestWhatChangesWithoutARestart(t *testing.T) {
+	r := newRig(t, iaas.Options{PlatformLabel: true})
+	ref := r.create(r.goal(label("old", "1"), func(s *platform.ServerSpec, _ *stackit.ServerOptions) {
+		s.Metadata.Description = new(strings.Repeat("long ", 100))
+	}))
+	r.Must(errors.Join(r.Sim.SetLabel(ref.ID, "theirs", "1"), r.Sim.SetMetadata(ref.ID, "theirs", "2")))
+	goal := r.goal(named("renamed"), label("new", "1"), bootDisk(9), networks("backend"), groups("web"))
+	goal.AllowRestart, goal.Spec.Metadata.DropLabels, goal.Spec.Metadata.Description = false, []string{"old"}, new("")
+	r.update(ref, goal)
+	s := r.seenServer()
+	cloudtest.WantAll[any](t, "the server", []any{s.Name, s.Boots, r.seenVolume(s.BootVolumeID).SizeGiB}, "renamed", 1, 9)
+	cloudtest.WantAll(t, "the labels", slices.Sorted(maps.Keys(s.Labels)), "berth.fingerprint", "berth.token", "new", iaas.PlatformLabelKey, "theirs")
+	cloudtest.WantAll(t, "the metadata", slices.Sorted(maps.Keys(s.Metadata)), "berth.image", "berth.image_id", "berth.owned", "theirs")
+}
+
+func TestWhatTakesANewServer(t *testing.T) {
+	r := newRig(t, iaas.Options{})
+	ref := r.foreignServer()
+	for attribute, options := range map[platform.Attribute]stackit.ServerOptions{
+		stackit.AttrZone: {Zone: iaas.Zone2}, stackit.AttrKeyPair: {KeyPair: iaas.KeyPair}, stackit.AttrBootClass: {BootClass: iaas.ClassPerf6},
+	} {
+		goal := r.goal(func(_ *platform.ServerSpec, o *stackit.ServerOptions) { *o = options })
+		cloudtest.WantBlame(t, r.tryUpdate(ref, goal), attribute, "when the server is made")
+	}
+	r.WantWrites()
+}
+
+func TestABootDiskMayTakeLongToGrow(t *testing.T) {
+	r := newRig(t, iaas.Options{OperationDuration: time.Hour})
+	r.pace.Settle = time.Nanosecond
+	r.nextRun()
+	r.Must(failure(r.engine.UpdateServer(r.outlasting("RESIZING"), r.foreignServer(), r.goal(bootDisk(20)))))
+	r.WantWrites(resizeVolume)
+	cloudtest.WantEqual(t, "the size", r.seenVolume(r.seenServer().BootVolumeID).SizeGiB, 20)
+}
+
+func TestABootDiskThatDoesNotGrowSaysWhy(t *testing.T) {
+	t.Parallel()
+	t.Run("refused", func(t *testing.T) {
+		r := newRig(t, iaas.Options{OfflineResizeOnly: true})
+		cloudtest.WantBlame(t, r.tryUpdate(r.foreignServer(), r.goal(bootDisk(20))), platform.AttrBootDisk, "-replace")
+	})
+	t.Run("failed", func(t *testing.T) {
+		r := newRig(t, iaas.Options{})
+		r.Once(resizeVolume, iaas.FailOperation("no room"))
+		ref := r.foreignServer()
+		cloudtest.WantError(t, r.tryUpdate(ref, r.goal(bootDisk(20))), "boot volume", "ERROR_RESIZING")
+		r.WantWrites(resizeVolume)
+		r.destroy(ref)
+		r.wantLeft()
+	})
+	t.Run("on the host's disk", func(t *testing.T) {
+		r := newRig(t, iaas.Options{})
+		ref := r.made(r.Sim.CreateServer(iaas.ServerSpec{Name: serverName, Ephemeral: true}))
+		cloudtest.WantBlame(t, r.tryUpdate(ref, r.goal(bootDisk(21))), platform.AttrBootDisk, "host's disk")
+		r.destroy(ref)
+		r.wantLeft()
+	})
+}
+
+func TestAResizeIsOneRestart(t *testing.T) {
+	r := newRig(t, iaas.Options{ResizeLag: time.Hour})
+	ref, goal := r.create(r.goal()), r.goal(machineType("G2i.4"))
+	r.watch()
+	goal.AllowRestart = false
+	cloudtest.WantBlame(t, r.tryUpdate(ref, goal), stackit.AttrMachineType, "needs a restart")
+	r.WantWrites()
+	goal.AllowRestart = true
+	r.Must(failure(r.engine.UpdateServer(r.outlasting("machine_type"), ref, goal)))
+	r.WantCalls(resizeServer, 1)
+	r.wantStory(iaas.Stopped, iaas.ResizedServer, iaas.Booted)
+	cloudtest.WantEqual(t, "the type", r.seenServer().MachineType, iaas.Type4)
+}
+
+func TestAFailedResizeLeavesTheOldSizeRunning(t *testing.T) {
+	r := newRig(t, iaas.Options{})
+	ref := r.create(r.goal())
+	r.Once(resizeServer, iaas.FailOperation("No valid host was found"))
+	cloudtest.WantError(t, r.tryUpdate(ref, r.goal(machineType(iaas.Type8))), "machine_type", "No valid host was found")
+	s := r.seenServer()
+	cloudtest.WantAll[any](t, "the server", []any{s.Status, s.MachineType}, iaas.ServerActive, iaas.Type2)
+}
+
+func TestAnImportedServersBootVolumeGoesWithIt(t *testing.T) {
+	r := newRig(t, iaas.Options{OperationDuration: time.Millisecond})
+	ref := r.made(r.Sim.CreateServer(iaas.ServerSpec{Name: serverName, KeepBootVolume: true}))
+	id := r.foreignVolume().ID
+	r.Must(errors.Join(r.Sim.AttachVolume(ref.ID, id), r.Sim.SetDeleteOnTermination(ref.ID, id, true)))
+	r.destroy(ref)
+	r.Must(r.Sim.Idle(r.ctx()))
+	r.wantLeft(volumeName)
+}
+
+func TestABootVolumeWithASnapshotIsLeftWithAWarning(t *testing.T) {
+	r := newRig(t, iaas.Options{})
+	ref := r.create(r.goal())
+	r.made(r.Sim.CreateSnapshot("nightly", r.seenServer().BootVolumeID))
+	ctx, operation := reconcile.Begin(r.ctx(), time.Minute)
+	r.nextRun()
+	r.Must(r.engine.DeleteServer(ctx, ref, nil))
+	cloudtest.WantError(t, fmt.Errorf("%v", operation.End()), "are left", "nightly")
+	r.wantLeft("boot")
+}
