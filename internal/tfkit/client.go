@@ -99,7 +99,7 @@ func (c *Client) CheckLUN(lun platform.LUN) *platform.Error {
 	case int(lun) < limit:
 		return nil
 	case limit == 0:
-		return platform.Errorf(platform.Invalid, "this platform has no LUNs").At(platform.AttrLUN).Advise("Leave `lun` out.")
+		return platform.Errorf(platform.Invalid, "this platform has no LUNs").At(platform.AttrLUN).Advise("Remove `lun`.")
 	default:
 		return platform.Errorf(platform.Invalid, "LUN %d is past this platform's limit of %d LUNs", lun, limit).
 			At(platform.AttrLUN).Advise("Choose one from 0 to %d.", limit-1)
