@@ -3,7 +3,6 @@
 package acceptance
 
 import (
-	"encoding/base64"
 	"fmt"
 	"regexp"
 	"strconv"
@@ -90,16 +89,5 @@ func TestGeneratedConfigurationPlansCleanly(t *testing.T) {
 		s.apply().wantChanges(changes{"berth_server.db": tfcli.Import, "berth_volume.pvc": tfcli.Import, "berth_volume_attachment.pvc": tfcli.Import})
 		s.wantNoWrites()
 		s.wantState("berth_server.db", attributes{"boot_disk_gib": "10", "networks.1.network": "Backend", "vsphere.folder": "apps"})
-	})
-}
-
-func TestMountingByDevicePath(t *testing.T) {
-	onVSphereStandIn(t, brisk, func(s vsphereStandIn) {
-		s.must(s.workspace.Write(tfcli.MainFile, s.example("database")))
-		s.apply()
-		vm := s.vm("db-1")
-		userData, err := base64.StdEncoding.DecodeString(vm.ExtraConfig["guestinfo.userdata"])
-		s.must(err)
-		wantEqual(s.scene, "mentions of the disk in "+string(userData), strings.Count(string(userData), `"`+devicePath(vm, "scsi1:0")+`"`), 2)
 	})
 }

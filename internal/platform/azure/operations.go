@@ -37,6 +37,7 @@ func await[T any](ctx context.Context, d *Driver, begin func(context.Context, *c
 	}
 	asked := platform.ParseRetryAfter(latest.Header.Get("Retry-After"))
 	for pause, refusals := firstPoll, 0; !poller.Done(); pause = min(pause*pollGrowth, slowestPoll) {
+		d.log.DebugContext(ctx, "waiting", "for", "Azure's operation", "pause", max(pause, asked))
 		select {
 		case <-time.After(max(pause, asked)):
 		case <-ctx.Done():

@@ -44,6 +44,7 @@ func request[In any](ctx context.Context, d *Driver, method, path string, in In)
 		case progress.Status != requestCreating && progress.Status != requestUpdating && progress.Status != requestDeleting:
 			return nil
 		}
+		d.log.DebugContext(ctx, "waiting", "for", "STACKIT's request "+id, "pause", pause)
 		select {
 		case <-time.After(pause):
 		case <-ctx.Done():

@@ -1,0 +1,140 @@
+//go:build !live
+
+package acceptance
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"flag"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/berth/terraform-provider-berth/internal/tools/tfcli"
+)
+
+// testdata/states/VERSION/PLATFORM holds a configuration, and what that version made of it: the
+// state, and its traces on the platform. Users have the same, so NEVER edit or record one again:
+// if this test fails, the provider has broken a stored format.
+//
+// For a release, copy each main.tf to a folder of the new version, add the new arguments to it (and
+// to the replica, if they show on the platform), and run
+//
+//	go test ./internal/acceptance -run 'TestStatesOfAllVersions/.*/terraform' -record-states
+var recordStates = flag.Bool("record-states", false, "complete the folders in testdata/states that have only a main.tf")
+
+const stateFixture, tracesFixture = "state.json", "traces.json"
+
+// traces are what a version left on a platform.
+type traces struct {
+	// IDs are the values that a stand-in chooses anew each time, by what they stand for.
+	IDs map[string]string `json:"ids"`
+	// Marks are by object, and by the store that they are in if it has several.
+	Marks map[string]map[string]string `json:"marks"`
+}
+
+// replica makes the objects of the fixtures through a stand-in's administrator. The provider under
+// test has no part in that, or a change of its marks would go unseen.
+type replica interface {
+	// build makes them without marks.
+	build()
+	traces() traces
+	mark(object, key, value string) error
+}
+
+var fixtureVolumes = []string{"data", "wal", "scratch"}
+
+func TestStatesOfAllVersions(t *testing.T) {
+	onBothCLIs(t, platforms, func(t *testing.T, p *platform, cli string) {
+		folders, err := filepath.Glob(filepath.Join("testdata", "states", "*", p.name))
+		if err != nil || len(folders) == 0 {
+			t.Fatalf("no fixtures: %v", err)
+		}
+		for _, folder := range folders {
+			t.Run(filepath.Base(filepath.Dir(folder)), func(t *testing.T) {
+				at, rig := p.standIn(t)
+				s := newStandIn(t, p, cli, at, rig)
+				s.must(s.workspace.Write(tfcli.MainFile, s.read(folder, tfcli.MainFile)))
+				if _, err := os.Stat(filepath.Join(folder, stateFixture)); err != nil && *recordStates && s.isTerraform() {
+					s.record(folder)
+					return
+				}
+				s.restore(folder)
+				s.carryOn()
+			})
+		}
+	})
+}
+
+func (s standIn) carryOn() {
+	s.plan().wantChanges(nil).wantNoWarnings()
+
+	made := s.server("db")
+	if s.isTerraform() {
+		// Only unchanged fingerprints allow this. OpenTofu goes on with the old state instead.
+		s.loseState()
+		s.env["BERTH_ADOPT_ORPHANS"] = "1"
+	}
+	s.applyAtOnce("-var", "protected=false")
+	wantEqual(s.scene, "the server", s.server("db"), made)
+	s.wantEvents(slices.Concat(powerEvents, diskEvents))
+
+	// The marks tell which disks are the server's own.
+	s.applyAtOnce("-var", "protected=false", "-destroy").wantNoWarningOf("Disk kept")
+	s.wantOnPlatform()
+}
+
+func (o outcome) wantNoWarningOf(phrase string) {
+	o.scene.t.Helper()
+	if slices.ContainsFunc(o.Warnings, func(d tfcli.Diagnostic) bool { return says(d, []string{phrase}) }) {
+		o.scene.t.Errorf("unexpected warnings: %s", o.Warnings)
+	}
+}
+
+func (s standIn) record(folder string) {
+	s.apply().wantNoWarnings()
+	left, err := json.MarshalIndent(s.replica().traces(), "", "  ")
+	s.must(err)
+	var state json.RawMessage = []byte(s.read(s.stateFile()))
+	indented, err := json.MarshalIndent(state, "", "  ")
+	s.must(err)
+	s.must(os.WriteFile(filepath.Join(folder, tracesFixture), append(left, '\n'), 0o600))
+	s.must(os.WriteFile(filepath.Join(folder, stateFixture), append(indented, '\n'), 0o600))
+}
+
+// restore puts the state into the workspace and the objects on the platform, under their new ids.
+func (s standIn) restore(folder string) {
+	var old traces
+	s.must(json.Unmarshal([]byte(s.read(folder, tracesFixture)), &old))
+	objects := s.replica()
+	objects.build()
+	var pairs []string
+	for role, id := range objects.traces().IDs {
+		if former := old.IDs[role]; former != "" {
+			pairs = append(pairs, former, id)
+		}
+	}
+	renew := strings.NewReplacer(pairs...).Replace
+	for object, marks := range old.Marks {
+		for key, value := range marks {
+			s.must(objects.mark(object, key, renew(value)))
+		}
+	}
+	// Private state is in base64 twice: the CLI's and the framework's.
+	state := s.withinBase64("private", renew(s.read(folder, stateFixture)), func(private string) string { return s.withinBase64("berth", private, renew) })
+	s.must(os.WriteFile(s.stateFile(), []byte(state), 0o600))
+}
+
+// withinBase64 edits the decoded values of a key in a JSON text.
+func (s *scene) withinBase64(key, text string, edit func(string) string) string {
+	member := regexp.MustCompile(`("` + key + `": ?")([^"]*)`)
+	return member.ReplaceAllStringFunc(text, func(found string) string {
+		parts := member.FindStringSubmatch(found)
+		decoded, err := base64.StdEncoding.DecodeString(parts[2])
+		s.must(err)
+		return parts[1] + base64.StdEncoding.EncodeToString([]byte(edit(string(decoded))))
+	})
+}
