@@ -9,6 +9,7 @@ import (
 
 	"github.com/berth/terraform-provider-berth/internal/platform"
 	"github.com/berth/terraform-provider-berth/internal/platform/azure"
+	"github.com/berth/terraform-provider-berth/internal/platform/platformtest/cloudtest"
 	"github.com/berth/terraform-provider-berth/internal/reconcile"
 	"github.com/berth/terraform-provider-berth/internal/sim/arm"
 )
@@ -22,21 +23,21 @@ func TestManyDisksShareOneGuardedUpdate(t *testing.T) {
 	}
 	r.update(ref, listing(r.goal(noLogin, machineType(arm.SizeD8sV5)), r.disks(names...)...))
 	r.wantDisks(want...)
-	r.wantCalls(patchVM, 1)
-	wantEqual(t, "the update has a condition", r.Called(patchVM)[0].IfMatch != "", true)
-	wantEqual(t, "the throttled calls", r.Sim.Throttled(), 0)
+	r.WantCalls(patchVM, 1)
+	cloudtest.WantEqual(t, "the update has a condition", r.Called(patchVM)[0].IfMatch != "", true)
+	cloudtest.WantEqual(t, "the throttled calls", r.Sim.Throttled(), 0)
 }
 
 func TestAnUpdateCostsOneReadBeforeAndOneAfter(t *testing.T) {
 	r := newRig(t, arm.Options{})
 	ref, id := r.foreignVM(arm.VMSpec{}), r.disks("a")[0]
 	r.Must(r.attach(ref, anywhere(id)))
-	r.wantCalls(getVM, 2)
+	r.WantCalls(getVM, 2)
 	r.nextRun()
 	r.watch()
 	r.Must(r.detach(ref, id))
-	r.wantCalls(getVM, 2)
-	r.wantCalls("GET virtualMachines instanceView", 0)
+	r.WantCalls(getVM, 2)
+	r.WantCalls("GET virtualMachines instanceView", 0)
 }
 
 func TestARivalBetweenReadAndWrite(t *testing.T) {
@@ -53,7 +54,7 @@ func TestARivalBetweenReadAndWrite(t *testing.T) {
 				ref, _ := r.vmWith("old")
 				ids := r.disks("new", "csi")
 				// The volume is read after the server, and Stack Hub notices a rival only up to its last look.
-				r.meanwhile(map[bool]string{false: patchVM, true: getDisk}[r.Config.Environment == "stack"], func() error { return c.act(r.Sim) })
+				r.Meanwhile(map[bool]string{false: patchVM, true: getDisk}[r.Config.Environment == "stack"], func() error { return c.act(r.Sim) })
 				r.Must(r.attach(ref, anywhere(ids[0])))
 				r.wantDisks(c.want...)
 			})
@@ -64,20 +65,20 @@ func TestARivalBetweenReadAndWrite(t *testing.T) {
 func TestLUNsAndTheDiskCountAreSeparateLimits(t *testing.T) {
 	r := newRig(t, arm.Options{})
 	ref, ids := r.foreignVM(arm.VMSpec{Size: arm.SizeB1s}), r.disks("a", "b", "c")
-	wantBlame(t, r.attach(ref, onLUN(ids[0], 64)), platform.AttrLUN, "limit of 64 LUNs")
+	cloudtest.WantBlame(t, r.attach(ref, onLUN(ids[0], 64)), platform.AttrLUN, "limit of 64 LUNs")
 	disk, err := r.engine.Attach(r.ctx(), ref, onLUN(ids[0], 63))
 	r.Must(err)
-	wantEqual(t, "the device path", disk.DevicePath, "/dev/disk/azure/scsi1/lun63")
+	cloudtest.WantEqual(t, "the device path", disk.DevicePath, "/dev/disk/azure/scsi1/lun63")
 	r.Must(r.attach(ref, anywhere(ids[1])))
-	wantError(t, r.attach(ref, anywhere(ids[2])), "at most 2 data disks", "larger `machine_type`")
-	r.wantCalls(patchVM, 2)
+	cloudtest.WantError(t, r.attach(ref, anywhere(ids[2])), "at most 2 data disks", "larger `machine_type`")
+	r.WantCalls(patchVM, 2)
 
 	// An account that may not list machine types hears it from Azure.
-	r.always("GET skus list", arm.Denied())
+	r.Always("GET skus list", arm.Denied())
 	r.nextRun()
 	err = r.attach(ref, anywhere(ids[2]))
-	wantError(t, err, "a VM of this size is 2")
-	wantEqual(t, "the kind", platform.AsError(err).Kind, platform.Full)
+	cloudtest.WantError(t, err, "a VM of this size is 2")
+	cloudtest.WantEqual(t, "the kind", platform.AsError(err).Kind, platform.Full)
 	r.wantDisks("0:b", "63:a")
 }
 
@@ -85,7 +86,7 @@ func TestNVMeHasItsOwnDevicePath(t *testing.T) {
 	r := newRig(t, arm.Options{})
 	disk, err := r.engine.Attach(r.ctx(), r.create(r.goal(machineType(arm.SizeNVMeOnly))), onLUN(r.disks("a")[0], 3))
 	r.Must(err)
-	wantEqual(t, "the device path", disk.DevicePath, "/dev/disk/azure/data/by-lun/3")
+	cloudtest.WantEqual(t, "the device path", disk.DevicePath, "/dev/disk/azure/data/by-lun/3")
 }
 
 func TestAttachmentsThatBreakARuleAreNotSent(t *testing.T) {
@@ -110,9 +111,9 @@ func TestAttachmentsThatBreakARuleAreNotSent(t *testing.T) {
 			r := newRig(t, arm.Options{})
 			c.disk.Name = "a"
 			server, attachment := r.read(r.foreignVM(c.vm)), withOptions(r.foreignDisk(c.disk), c.options)
-			wantError(t, r.engine.CheckAttachment(r.ctx(), attachment, server.Native), words)
-			wantError(t, r.attach(server.Ref, attachment), words)
-			r.wantNoWrites()
+			cloudtest.WantError(t, r.engine.CheckAttachment(r.ctx(), attachment, server.Native), words)
+			cloudtest.WantError(t, r.attach(server.Ref, attachment), words)
+			r.WantWrites()
 		})
 	}
 }
@@ -122,17 +123,17 @@ func TestCachingAndTheWriteAccelerator(t *testing.T) {
 	ref := r.foreignVM(arm.VMSpec{Size: arm.SizeM8ms})
 	a, b := r.foreignDisk(arm.DiskSpec{Name: "a", SKU: arm.PremiumLRS}), r.foreignDisk(arm.DiskSpec{Name: "b", SKU: arm.PremiumLRS})
 	r.Must(r.attach(ref, withOptions(a, azure.DiskOptions{Caching: azure.ReadOnly, WriteAccelerator: true})))
-	wantError(t, r.attach(ref, withOptions(b, azure.DiskOptions{WriteAccelerator: true})), "accelerates at most 1")
+	cloudtest.WantError(t, r.attach(ref, withOptions(b, azure.DiskOptions{WriteAccelerator: true})), "accelerates at most 1")
 	r.Must(r.attach(ref, anywhere(b)))
-	wantEqual(t, "the default caching", r.vm().DataDisks[1].Caching, arm.CachingNone)
+	cloudtest.WantEqual(t, "the default caching", r.vm().DataDisks[1].Caching, arm.CachingNone)
 
 	r.watch()
 	r.Must(r.attach(ref, withOptions(b, azure.DiskOptions{Caching: azure.ReadWrite})))
 	disks := r.vm().DataDisks
-	wantAll(t, "the caching", []arm.Caching{disks[0].Caching, disks[1].Caching}, arm.CachingReadOnly, arm.CachingReadWrite)
-	wantAll(t, "the accelerators", []bool{disks[0].WriteAccelerator, disks[1].WriteAccelerator}, true, false)
+	cloudtest.WantAll(t, "the caching", []arm.Caching{disks[0].Caching, disks[1].Caching}, arm.CachingReadOnly, arm.CachingReadWrite)
+	cloudtest.WantAll(t, "the accelerators", []bool{disks[0].WriteAccelerator, disks[1].WriteAccelerator}, true, false)
 	for _, event := range r.Sim.Events() {
-		wantEqual(t, "the disk that is disturbed", event.Disk, "b")
+		cloudtest.WantEqual(t, "the disk that is disturbed", event.Disk, "b")
 	}
 }
 
@@ -154,12 +155,12 @@ func TestAttachingWhatIsAttached(t *testing.T) {
 	for _, same := range []reconcile.Attachment{onLUN(ids[0], 0), anywhere(strings.ToUpper(ids[0])), onLUN(strings.ToLower(ids[0]), 0)} {
 		disk, err := r.engine.Attach(r.ctx(), ref, same)
 		r.Must(err)
-		wantEqual(t, "the LUN", disk.LUN, 0)
+		cloudtest.WantEqual(t, "the LUN", disk.LUN, 0)
 	}
-	wantError(t, r.attach(ref, onLUN(ids[0], 1)), "already attached to this server at lun0")
-	wantError(t, r.attach(ref, onLUN(r.disks("b")[0], 0)), "LUN 0 is held by", "disks/a")
-	wantError(t, r.attach(r.foreignVM(arm.VMSpec{Name: "other"}), anywhere(ids[0])), `attached to the server "db"`)
-	r.wantNoWrites()
+	cloudtest.WantError(t, r.attach(ref, onLUN(ids[0], 1)), "already attached to this server at lun0")
+	cloudtest.WantError(t, r.attach(ref, onLUN(r.disks("b")[0], 0)), "LUN 0 is held by", "disks/a")
+	cloudtest.WantError(t, r.attach(r.foreignVM(arm.VMSpec{Name: "other"}), anywhere(ids[0])), `attached to the server "db"`)
+	r.WantWrites()
 }
 
 func TestDisksMatchByIDAndNeverByName(t *testing.T) {
@@ -167,7 +168,7 @@ func TestDisksMatchByIDAndNeverByName(t *testing.T) {
 		ref, ids := r.vmWith("data")
 		twin := r.foreignDisk(arm.DiskSpec{Name: arm.DiskID(arm.OtherGroup, "data")})
 		r.Must(r.detach(ref, twin))
-		r.wantNoWrites()
+		r.WantWrites()
 		r.Must(r.attach(ref, anywhere(twin)))
 		r.wantDisks("0:data", "1:data")
 

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/berth/terraform-provider-berth/internal/platform/azure"
+	"github.com/berth/terraform-provider-berth/internal/platform/platformtest/cloudtest"
 	"github.com/berth/terraform-provider-berth/internal/sim/arm"
 )
 
@@ -16,11 +17,11 @@ import (
 func TestTheAzureCLILogsIn(t *testing.T) {
 	r, directory := newSerialRig(t, arm.Options{}), t.TempDir()
 	t.Setenv("PATH", directory)
-	wantError(t, r.logIn(azure.Credentials{UseCLI: true}), "Azure CLI", "az login")
+	cloudtest.WantError(t, r.logIn(azure.Credentials{UseCLI: true}), "Azure CLI", "az login")
 
 	token, expires := r.Sim.IssueToken()
 	script := fmt.Sprintf("#!/bin/sh\necho '{\"accessToken\":%q,\"expires_on\":%d}'\n", token, expires.Unix())
 	r.Must(os.WriteFile(filepath.Join(directory, "az"), []byte(script), 0o700)) //nolint:gosec // it is a program
 	r.Must(r.logIn(azure.Credentials{UseCLI: true}))
-	wantAll(t, "the logins", r.Sim.Logins(), arm.Issued)
+	cloudtest.WantAll(t, "the logins", r.Sim.Logins(), arm.Issued)
 }

@@ -7,13 +7,14 @@ import (
 
 	"github.com/berth/terraform-provider-berth/internal/platform"
 	"github.com/berth/terraform-provider-berth/internal/platform/azure"
+	"github.com/berth/terraform-provider-berth/internal/platform/platformtest/cloudtest"
 	"github.com/berth/terraform-provider-berth/internal/sim/arm"
 )
 
 func (r *rig) wantRunningAs(size string) {
 	r.t.Helper()
 	vm := r.vm()
-	wantAll(r.t, "the size in the model, the real one, and the power", []string{vm.Size, vm.ActualSize, string(vm.Power)}, size, size, string(arm.PowerRunning))
+	cloudtest.WantAll(r.t, "the size in the model, the real one, and the power", []string{vm.Size, vm.ActualSize, string(vm.Power)}, size, size, string(arm.PowerRunning))
 }
 
 func TestResize(t *testing.T) {
@@ -26,11 +27,11 @@ func TestResize(t *testing.T) {
 			r := newRig(t, arm.Options{})
 			ref, _ := r.vmWith("a")
 			goal := r.goal(machineType(size), noLogin)
-			wantEqual(t, "the plan tells of a deallocation", r.plan(ref, goal)[0].Deallocated, size == arm.SizeOtherCluster)
+			cloudtest.WantEqual(t, "the plan tells of a deallocation", r.plan(ref, goal)[0].Deallocated, size == arm.SizeOtherCluster)
 			goal.AllowRestart = false
 			_, err := r.engine.UpdateServer(r.ctx(), ref, goal)
-			wantBlame(t, err, azure.AttrMachineType, "allow_restart")
-			r.wantNoWrites()
+			cloudtest.WantBlame(t, err, azure.AttrMachineType, "allow_restart")
+			r.WantWrites()
 
 			goal.AllowRestart = true
 			r.update(ref, goal)
@@ -46,9 +47,9 @@ func TestAFailedResizeLeavesTheOldSizeRunning(t *testing.T) {
 	ref, goal := r.create(r.goal()), r.goal(machineType(arm.SizeD8sV5))
 	r.Sim.SetSoldOut(arm.SizeD8sV5, true)
 	_, err := r.engine.UpdateServer(r.ctx(), ref, goal)
-	wantError(t, err, "AllocationFailed", "another size")
+	cloudtest.WantError(t, err, "AllocationFailed", "another size")
 	r.wantRunningAs(arm.SizeD4sV5)
-	wantEqual(t, "the next plan resizes", platform.Differs(r.plan(ref, goal), azure.AttrMachineType), true)
+	cloudtest.WantEqual(t, "the next plan resizes", platform.Differs(r.plan(ref, goal), azure.AttrMachineType), true)
 
 	r.Sim.SetSoldOut(arm.SizeD8sV5, false)
 	r.update(ref, goal)
@@ -61,7 +62,7 @@ func TestAFailedResizeWhoseReplyIsLostStillFails(t *testing.T) {
 	r.Sim.SetSoldOut(arm.SizeD8sV5, true)
 	r.Sim.Inject(arm.Rule{Times: 1, Effect: arm.LoseReply(), Match: func(call arm.Call) bool { return strings.Contains(call.Body, "vmSize") }})
 	_, err := r.engine.UpdateServer(r.ctx(), ref, r.goal(machineType(arm.SizeD8sV5)))
-	wantError(t, err, "AllocationFailed")
+	cloudtest.WantError(t, err, "AllocationFailed")
 	r.nextRun()
 	r.update(ref, r.goal())
 	r.wantRunningAs(arm.SizeD4sV5)
@@ -72,7 +73,7 @@ func TestAResizeThatCannotStartCanBeUndone(t *testing.T) {
 	ref := r.create(r.goal())
 	r.Sim.SetSoldOut(arm.SizeOtherCluster, true)
 	_, err := r.engine.UpdateServer(r.ctx(), ref, r.goal(machineType(arm.SizeOtherCluster)))
-	wantError(t, err, "AllocationFailed")
+	cloudtest.WantError(t, err, "AllocationFailed")
 	r.nextRun()
 	r.update(ref, r.goal())
 	r.wantRunningAs(arm.SizeD4sV5)
@@ -100,8 +101,8 @@ func TestThePlanRefusesAResizeThatAzureWould(t *testing.T) {
 			}
 			r.watch()
 			_, err := r.engine.UpdateServer(r.ctx(), ref, r.goal(machineType(c.to)))
-			wantBlame(t, err, azure.AttrMachineType, c.words)
-			r.wantNoWrites()
+			cloudtest.WantBlame(t, err, azure.AttrMachineType, c.words)
+			r.WantWrites()
 		})
 	}
 }
@@ -110,11 +111,11 @@ func TestTypeAndBootSKUChangeTogetherBothWays(t *testing.T) {
 	r := newRig(t, arm.Options{})
 	standard, premium := r.goal(machineType(arm.SizeNoPremium), bootSKU(azure.StandardSSD)), r.goal(machineType(arm.SizeD2sV5), bootSKU(azure.Premium))
 	ref := r.create(standard)
-	wantBlame(t, refusal(r.plan(ref, r.goal(machineType(arm.SizeNoPremium), bootSKU(azure.Premium)))), azure.AttrBootSKU, "does not take")
+	cloudtest.WantBlame(t, refusal(r.plan(ref, r.goal(machineType(arm.SizeNoPremium), bootSKU(azure.Premium)))), azure.AttrBootSKU, "does not take")
 	r.update(ref, premium)
-	wantEqual(t, "the SKU", r.disk(r.vm().OSDiskID).SKU, arm.PremiumLRS)
+	cloudtest.WantEqual(t, "the SKU", r.disk(r.vm().OSDiskID).SKU, arm.PremiumLRS)
 	r.update(ref, standard)
-	wantEqual(t, "the SKU", r.disk(r.vm().OSDiskID).SKU, arm.StandardSSDLRS)
+	cloudtest.WantEqual(t, "the SKU", r.disk(r.vm().OSDiskID).SKU, arm.StandardSSDLRS)
 	r.wantRunningAs(arm.SizeNoPremium)
 }
 
@@ -127,7 +128,7 @@ func TestChangesThatNeedDeallocationShareOne(t *testing.T) {
 	}))
 	r.wantEvents(arm.Stopped, arm.Deallocated, arm.DiskGrown, arm.Booted)
 	boot := r.disk(r.vm().OSDiskID)
-	wantEqual(t, "the size", boot.SizeGiB, 100)
+	cloudtest.WantEqual(t, "the size", boot.SizeGiB, 100)
 	wantSameID(t, "the encryption set", boot.EncryptionSetID, arm.EncryptionSetID)
 	r.Must(r.attach(ref, anywhere(r.foreignDisk(arm.DiskSpec{Name: "a", SKU: arm.UltraSSDLRS, Zone: "1"}))))
 	r.wantDisks("0:a")
@@ -139,8 +140,8 @@ func TestEveryPowerStateIsReachedFromEveryOther(t *testing.T) {
 		ref := r.create(goal)
 		for _, goal.Power = range []platform.PowerState{platform.Stopped, platform.Deallocated, platform.Stopped, platform.Running, platform.Deallocated, platform.Running} {
 			r.update(ref, goal)
-			wantEqual(t, "the power that is read", r.read(ref).Power, goal.Power)
-			wantEqual(t, "the power on the platform", string(r.vm().Power), string(goal.Power))
+			cloudtest.WantEqual(t, "the power that is read", r.read(ref).Power, goal.Power)
+			cloudtest.WantEqual(t, "the power on the platform", string(r.vm().Power), string(goal.Power))
 		}
 	})
 }
@@ -151,11 +152,11 @@ func TestLabelsAreTagsBesideOtherPeoples(t *testing.T) {
 		return func(s *platform.ServerSpec, _ *azure.ServerOptions) { s.Metadata = metadata }
 	}
 	ref := r.create(r.goal(labelled(platform.Metadata{Labels: map[string]string{"env": "test", "old": "1"}})))
-	r.meanwhile(patchVM, func() error { return r.Sim.SetTag(vmName, "rival", "1") })
+	r.Meanwhile(patchVM, func() error { return r.Sim.SetTag(vmName, "rival", "1") })
 	r.watch()
 	r.update(ref, r.goal(labelled(platform.Metadata{Labels: map[string]string{"env": "prod"}, DropLabels: []string{"old"}})))
 	tags := r.vm().Tags
-	wantAll(t, "the tags", []string{tags["env"], tags["old"], tags["rival"], tags[arm.PlatformTagKey]}, "prod", "", "1", arm.PlatformTagValue)
+	cloudtest.WantAll(t, "the tags", []string{tags["env"], tags["old"], tags["rival"], tags[arm.PlatformTagKey]}, "prod", "", "1", arm.PlatformTagValue)
 	r.wantEvents()
 }
 
@@ -163,23 +164,23 @@ func TestAnInterfaceKeepsItsSecurityGroup(t *testing.T) {
 	r := newRig(t, arm.Options{})
 	group := strings.Replace(arm.NICID(arm.Group, "web"), "networkInterfaces", "networkSecurityGroups", 1)
 	ref := r.create(r.goal())
-	r.meanwhile("PUT networkInterfaces", func() error { return r.Sim.SetSecurityGroup("db-nic0", group) })
+	r.Meanwhile("PUT networkInterfaces", func() error { return r.Sim.SetSecurityGroup("db-nic0", group) })
 	for _, network := range []platform.Network{static("main/backend", "10.0.2.50/24"), static(strings.ToUpper(arm.AppSubnetID))} {
 		r.update(ref, r.goal(networks(network)))
 		nic, _ := r.Sim.NIC("db-nic0")
-		wantEqual(t, "the security group", nic.SecurityGroupID, group)
-		wantEqual(t, "static", nic.Static, len(network.Addresses) > 0)
-		wantEqual(t, "the address is the static one", nic.Addresses[0] == "10.0.2.50", nic.Static)
+		cloudtest.WantEqual(t, "the security group", nic.SecurityGroupID, group)
+		cloudtest.WantEqual(t, "static", nic.Static, len(network.Addresses) > 0)
+		cloudtest.WantEqual(t, "the address is the static one", nic.Addresses[0] == "10.0.2.50", nic.Static)
 	}
-	wantBlame(t, refusal(r.plan(ref, r.goal(networks(static("other/app"))))), "networks.0", "stays in its virtual network")
+	cloudtest.WantBlame(t, refusal(r.plan(ref, r.goal(networks(static("other/app"))))), "networks.0", "stays in its virtual network")
 }
 
 func TestADualStackInterfaceCanLoseItsIPv6Address(t *testing.T) {
 	r := newRig(t, arm.Options{})
 	ref := r.create(r.goal(networks(static("main/app", "fd00:0:0:1::50/64", "10.0.1.50/24"))))
-	wantAll(t, "the addresses", r.vm().Addresses, "10.0.1.50", "fd00:0:0:1::50")
+	cloudtest.WantAll(t, "the addresses", r.vm().Addresses, "10.0.1.50", "fd00:0:0:1::50")
 	r.update(ref, r.goal(networks(static("main/backend", "10.0.2.50/24"))))
-	wantAll(t, "the addresses", r.vm().Addresses, "10.0.2.50")
+	cloudtest.WantAll(t, "the addresses", r.vm().Addresses, "10.0.2.50")
 }
 
 func TestInterfacesComeAndGo(t *testing.T) {
@@ -188,8 +189,8 @@ func TestInterfacesComeAndGo(t *testing.T) {
 		boot := r.disk(r.vm().OSDiskID).Name
 		one, two := r.goal(noLogin), r.goal(noLogin, networks(static("main/app"), static("main/backend", "10.0.2.9/24")))
 		r.update(ref, two)
-		wantEqual(t, "the second address", r.vm().Addresses[1], "10.0.2.9")
-		r.once("DELETE networkInterfaces", arm.Refuse(http.StatusServiceUnavailable, 0))
+		cloudtest.WantEqual(t, "the second address", r.vm().Addresses[1], "10.0.2.9")
+		r.Once("DELETE networkInterfaces", arm.Refuse(http.StatusServiceUnavailable, 0))
 		r.update(ref, one)
 		r.wantLeft(vmName, boot, "db-nic")
 		r.update(ref, two)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/berth/terraform-provider-berth/internal/platform"
 	"github.com/berth/terraform-provider-berth/internal/platform/azure"
+	"github.com/berth/terraform-provider-berth/internal/platform/platformtest/cloudtest"
 	"github.com/berth/terraform-provider-berth/internal/sim/arm"
 )
 
@@ -32,8 +33,8 @@ func TestLinuxLogsInByKeyAndGetsItsUserData(t *testing.T) {
 		s.UserData.Content, o.SSHKeys = []byte(userData), []string{"\ufeff" + arm.SSHPublicKey + "\r\n"}
 	}))
 	vm := r.vm()
-	wantAll(t, "the login", []string{vm.AdminUsername, vm.AdminPassword, vm.ComputerName, vm.CustomData}, azure.DefaultAdmin, "", vmName, userData)
-	wantAll(t, "the keys", vm.SSHKeys, arm.SSHPublicKey)
+	cloudtest.WantAll(t, "the login", []string{vm.AdminUsername, vm.AdminPassword, vm.ComputerName, vm.CustomData}, azure.DefaultAdmin, "", vmName, userData)
+	cloudtest.WantAll(t, "the keys", vm.SSHKeys, arm.SSHPublicKey)
 	r.wantSettled(ref, r.goal(func(_ *platform.ServerSpec, o *azure.ServerOptions) {
 		o.SSHKeys = []string{arm.SSHPublicKey + " with another comment"}
 	}))
@@ -45,7 +46,7 @@ func TestWindowsLogsInByPassword(t *testing.T) {
 		o.AdminUsername, o.ComputerName = "operator", "SQL01"
 	}))
 	vm := r.vm()
-	wantAll(t, "the login", []string{vm.AdminUsername, vm.AdminPassword, vm.ComputerName}, "operator", arm.AdminPassword, "SQL01")
+	cloudtest.WantAll(t, "the login", []string{vm.AdminUsername, vm.AdminPassword, vm.ComputerName}, "operator", arm.AdminPassword, "SQL01")
 	for key, value := range vm.Tags {
 		if strings.Contains(value, arm.AdminPassword) {
 			t.Errorf("the tag %s holds the password", key)
@@ -56,11 +57,11 @@ func TestWindowsLogsInByPassword(t *testing.T) {
 func TestZonesAndScaleSets(t *testing.T) {
 	r := newRig(t, arm.Options{})
 	ref := r.create(r.goal(zone("2"), scaleSet(strings.ToUpper(arm.FlexibleScaleSetID))))
-	wantAll(t, "the zones", []string{r.vm().Zone, r.disk(r.vm().OSDiskID).Zone}, "2", "2")
+	cloudtest.WantAll(t, "the zones", []string{r.vm().Zone, r.disk(r.vm().OSDiskID).Zone}, "2", "2")
 	wantSameID(t, "the scale set", r.vm().ScaleSetID, arm.FlexibleScaleSetID)
 	r.wantSettled(ref, r.goal(scaleSet("flexible")))
-	wantBlame(t, refusal(r.plan(ref, r.goal(zone("1")))), azure.AttrZone, "cannot be changed in place")
-	wantBlame(t, refusal(r.plan(ref, r.goal(scaleSet("another")))), azure.AttrScaleSet, "cannot be changed in place")
+	cloudtest.WantBlame(t, refusal(r.plan(ref, r.goal(zone("1")))), azure.AttrZone, "cannot be changed in place")
+	cloudtest.WantBlame(t, refusal(r.plan(ref, r.goal(scaleSet("another")))), azure.AttrScaleSet, "cannot be changed in place")
 
 	r.Must(r.attach(ref, anywhere(r.foreignDisk(arm.DiskSpec{Name: "a", Zone: "2"}))))
 	r.wantDisks("0:a")
@@ -101,10 +102,10 @@ func TestThePlanRefusesWhatAzureWould(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, err := r.engine.PreviewServer(t.Context(), r.goal(c.edits...).Spec)
-			wantBlame(t, err, c.attribute, c.words)
+			cloudtest.WantBlame(t, err, c.attribute, c.words)
 		})
 	}
-	r.wantNoWrites()
+	r.WantWrites()
 }
 
 func static(subnet string, addresses ...string) platform.Network {
@@ -120,7 +121,7 @@ func TestAScaleSetIsInItsMembersGroup(t *testing.T) {
 	r.Config.ResourceGroup = arm.OtherGroup
 	r.nextRun()
 	_, err := r.engine.PreviewServer(r.ctx(), r.goal(scaleSet(arm.FlexibleScaleSetID), networks(static(arm.AppSubnetID))).Spec)
-	wantBlame(t, err, azure.AttrScaleSet, "another resource group")
+	cloudtest.WantBlame(t, err, azure.AttrScaleSet, "another resource group")
 }
 
 func TestTheLocationMayBeSpeltOrLeftOut(t *testing.T) {
@@ -131,7 +132,7 @@ func TestTheLocationMayBeSpeltOrLeftOut(t *testing.T) {
 			r.Config.Location, r.Config.ResourceGroup = location, strings.ToUpper(arm.Group)
 			r.nextRun()
 			r.create(r.goal(machineType("standard_d2S_V5")))
-			wantEqual(t, "the size", r.vm().Size, arm.SizeD2sV5)
+			cloudtest.WantEqual(t, "the size", r.vm().Size, arm.SizeD2sV5)
 		})
 	}
 }
@@ -144,7 +145,7 @@ func TestListedVolumesComeWithTheCreateCall(t *testing.T) {
 		r.wantDisks("0:pinned", "1:z", "2:a")
 		r.wantEvents(arm.VMCreated, arm.DiskAttached, arm.DiskAttached, arm.DiskAttached, arm.Booted)
 		events := r.Sim.Events()
-		wantAll(t, "the order", []string{events[1].Disk, events[2].Disk, events[3].Disk}, "z", "pinned", "a")
+		cloudtest.WantAll(t, "the order", []string{events[1].Disk, events[2].Disk, events[3].Disk}, "z", "pinned", "a")
 		for _, call := range r.Called(patchVM) {
 			if strings.Contains(call.Body, "dataDisks") {
 				t.Errorf("an update sent disks: %s", call.Body)
@@ -159,7 +160,7 @@ func TestTheBootDiskSizeIsAMinimum(t *testing.T) {
 		t.Run(fmt.Sprint(asked), func(t *testing.T) {
 			r := newRig(t, arm.Options{NICReservation: time.Hour})
 			r.create(r.goal(func(s *platform.ServerSpec, _ *azure.ServerOptions) { s.BootDiskGiB = asked }))
-			wantEqual(t, "the size", r.disk(r.vm().OSDiskID).SizeGiB, want)
+			cloudtest.WantEqual(t, "the size", r.disk(r.vm().OSDiskID).SizeGiB, want)
 		})
 	}
 }
@@ -168,39 +169,39 @@ func TestACreateLeavesAnExistingVMAlone(t *testing.T) {
 	r := newRig(t, arm.Options{})
 	r.foreignVM(arm.VMSpec{Name: strings.ToUpper(vmName)})
 	_, err := r.engine.CreateServer(r.ctx(), r.goal())
-	wantBlame(t, err, platform.AttrName, "already exists", "import it")
-	r.wantNoWrites()
+	cloudtest.WantBlame(t, err, platform.AttrName, "already exists", "import it")
+	r.WantWrites()
 }
 
 func TestACreateThatLosesTheNameLeavesNothing(t *testing.T) {
 	onBothClouds(t, func(t *testing.T, r *rig) {
 		// Stack Hub has no conditions, so there a rival is noticed only up to the last look.
 		last := map[bool]string{false: putVM, true: "PUT networkInterfaces"}[r.Config.Environment == "stack"]
-		r.meanwhile(last, func() error {
+		r.Meanwhile(last, func() error {
 			_, err := r.Sim.CreateVM(arm.VMSpec{Name: vmName, Size: arm.SizeB2s})
 			return err
 		})
 		_, err := r.engine.CreateServer(r.ctx(), r.goal())
-		wantBlame(t, err, platform.AttrName, "already exists")
-		wantEqual(t, "the rival's size", r.vm().Size, arm.SizeB2s)
+		cloudtest.WantBlame(t, err, platform.AttrName, "already exists")
+		cloudtest.WantEqual(t, "the rival's size", r.vm().Size, arm.SizeB2s)
 		r.wantLeft(vmName, r.disk(r.vm().OSDiskID).Name, "db-nic")
 	})
 }
 
 func TestACreateLeavesAnExistingInterfaceAlone(t *testing.T) {
 	r := newRig(t, arm.Options{})
-	r.once(putVM, arm.FailCall(http.StatusBadRequest, "InvalidParameter", "No."))
-	r.once("DELETE networkInterfaces", arm.Denied())
+	r.Once(putVM, arm.FailCall(http.StatusBadRequest, "InvalidParameter", "No."))
+	r.Once("DELETE networkInterfaces", arm.Denied())
 	_, err := r.engine.CreateServer(r.ctx(), r.goal())
-	wantError(t, err, "db-nic0", "left for the next try")
+	cloudtest.WantError(t, err, "db-nic0", "left for the next try")
 
 	// Without the tag it is anybody's.
 	r.Must(r.Sim.DeleteTag("db-nic0", "berth.server"))
 	r.nextRun()
 	r.watch()
 	_, err = r.engine.CreateServer(r.ctx(), r.goal())
-	wantBlame(t, err, "networks.0", "db-nic0", "left untouched")
-	r.wantNoWrites()
+	cloudtest.WantBlame(t, err, "networks.0", "db-nic0", "left untouched")
+	r.WantWrites()
 }
 
 func TestARefusedCreateIsCleanedUp(t *testing.T) {
@@ -209,8 +210,8 @@ func TestARefusedCreateIsCleanedUp(t *testing.T) {
 		t.Run(fmt.Sprint("interfaces reserved for ", reservation), func(t *testing.T) {
 			r := newRig(t, arm.Options{NICReservation: reservation})
 			server, err := r.engine.CreateServer(r.ctx(), r.goal(func(_ *platform.ServerSpec, o *azure.ServerOptions) { o.AdminPassword = "weak" }))
-			wantError(t, err, "password")
-			wantEqual(t, "the server to store", server, nil)
+			cloudtest.WantError(t, err, "password")
+			cloudtest.WantEqual(t, "the server to store", server, nil)
 			r.wantLeft(left...)
 
 			r.nextRun()
@@ -227,7 +228,7 @@ func TestAFailedCreateIsStoredAndTheNextOneWorks(t *testing.T) {
 		"AttachDiskFailed": func(r *rig, on bool) { r.Must(r.Sim.SetFailsToAttach("b", on)) },
 		"OSProvisioningTimedOut": func(r *rig, on bool) {
 			if on {
-				r.once(putVM, arm.FailOperation("OSProvisioningTimedOut", "The guest did not report."))
+				r.Once(putVM, arm.FailOperation("OSProvisioningTimedOut", "The guest did not report."))
 			}
 		},
 	} {
@@ -236,7 +237,7 @@ func TestAFailedCreateIsStoredAndTheNextOneWorks(t *testing.T) {
 			goal := listing(r.goal(), r.disks("a", "b")...)
 			fail(r, true)
 			server, err := r.engine.CreateServer(r.ctx(), goal)
-			wantError(t, err, words)
+			cloudtest.WantError(t, err, words)
 			if server == nil || server.Marks.Unfinished {
 				t.Fatalf("got %+v, want a server to store", server)
 			}
@@ -265,7 +266,7 @@ func TestMarksAndLabelsFitIntoTheTags(t *testing.T) {
 		s.Metadata = platform.Metadata{Labels: labels, Description: &description}
 	}), ids...))
 	server := r.read(ref)
-	wantAll(t, "the listed volumes", server.Marks.Listed, ids...)
-	wantAll(t, "the texts", []string{server.Marks.Image, server.Description}, arm.GalleryImageID, description)
-	wantEqual(t, "the disks", len(r.vm().DataDisks), len(ids))
+	cloudtest.WantAll(t, "the listed volumes", server.Marks.Listed, ids...)
+	cloudtest.WantAll(t, "the texts", []string{server.Marks.Image, server.Description}, arm.GalleryImageID, description)
+	cloudtest.WantEqual(t, "the disks", len(r.vm().DataDisks), len(ids))
 }

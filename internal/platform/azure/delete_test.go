@@ -7,6 +7,7 @@ import (
 
 	"github.com/berth/terraform-provider-berth/internal/platform"
 	"github.com/berth/terraform-provider-berth/internal/platform/platformtest"
+	"github.com/berth/terraform-provider-berth/internal/platform/platformtest/cloudtest"
 	"github.com/berth/terraform-provider-berth/internal/sim/arm"
 )
 
@@ -14,9 +15,9 @@ func TestOwnPartsGoWithTheServer(t *testing.T) {
 	t.Parallel()
 	for name, disturb := range map[string]func(*rig){
 		"undisturbed":       func(*rig) {},
-		"reply lost":        func(r *rig) { r.once(deleteVM, arm.LoseReply()) },
-		"disk's reply lost": func(r *rig) { r.once("DELETE disks", arm.LoseReply()) },
-		"interface refused": func(r *rig) { r.once("DELETE networkInterfaces", arm.Refuse(http.StatusServiceUnavailable, 0)) },
+		"reply lost":        func(r *rig) { r.Once(deleteVM, arm.LoseReply()) },
+		"disk's reply lost": func(r *rig) { r.Once("DELETE disks", arm.LoseReply()) },
+		"interface refused": func(r *rig) { r.Once("DELETE networkInterfaces", arm.Refuse(http.StatusServiceUnavailable, 0)) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			onBothClouds(t, func(_ *testing.T, r *rig) {
@@ -56,7 +57,7 @@ func TestADiskThatIsSetToGoWithTheVMIsKept(t *testing.T) {
 	r.watch()
 	r.destroy(ref)
 	r.wantLeft("a")
-	wantEqual(t, "the first event", r.Sim.Events()[0].Kind, arm.Stopped)
+	cloudtest.WantEqual(t, "the first event", r.Sim.Events()[0].Kind, arm.Stopped)
 }
 
 func TestASwappedBootDiskIsNotDeleted(t *testing.T) {
@@ -66,7 +67,7 @@ func TestASwappedBootDiskIsNotDeleted(t *testing.T) {
 		r.Must(r.Sim.StopVM(vmName))
 		r.Must(r.Sim.SwapOSDisk(vmName, r.foreignDisk(arm.DiskSpec{Name: "restored", SizeGiB: 30, Bootable: true})))
 		r.nextRun()
-		wantError(t, r.engine.DeleteServer(r.ctx(), ref, nil), "the server stays", "restored", "not the one that it was made with")
+		cloudtest.WantError(t, r.engine.DeleteServer(r.ctx(), ref, nil), "the server stays", "restored", "not the one that it was made with")
 		r.wantLeft(vmName, first, "restored", "db-nic0")
 	})
 }
@@ -75,8 +76,8 @@ func TestTheDriverDeletesNoVMThatHasAVolume(t *testing.T) {
 	r := newRig(t, arm.Options{})
 	ref, _ := r.vmWith("a")
 	server := r.read(ref)
-	wantError(t, r.driver.DeleteServer(r.ctx(), server), "still attached")
-	r.wantNoWrites()
+	cloudtest.WantError(t, r.driver.DeleteServer(r.ctx(), server), "still attached")
+	r.WantWrites()
 }
 
 // outlast ends a lag of the stand-in's once the client has read a disk several times.
@@ -100,7 +101,7 @@ func TestALingeringHolderIsWaitedOut(t *testing.T) {
 	}{
 		"attach elsewhere": {
 			func(r *rig, id string) { r.Must(r.attach(r.foreignVM(arm.VMSpec{Name: "other"}), anywhere(id))) },
-			func(r *rig) { wantAll(r.t, "the holders", r.disk("a").VMIDs, arm.VMID(arm.Group, "other")) },
+			func(r *rig) { cloudtest.WantAll(r.t, "the holders", r.disk("a").VMIDs, arm.VMID(arm.Group, "other")) },
 		},
 		"list on a successor":   {func(r *rig, id string) { r.create(listing(r.goal(), id)) }, func(r *rig) { r.wantDisks("0:a") }},
 		"attach to a successor": {func(r *rig, id string) { r.Must(r.attach(r.create(r.goal()), anywhere(id))) }, func(r *rig) { r.wantDisks("0:a") }},

@@ -7,6 +7,7 @@ import (
 
 	"github.com/berth/terraform-provider-berth/internal/platform"
 	"github.com/berth/terraform-provider-berth/internal/platform/azure"
+	"github.com/berth/terraform-provider-berth/internal/platform/platformtest/cloudtest"
 	"github.com/berth/terraform-provider-berth/internal/reconcile"
 	"github.com/berth/terraform-provider-berth/internal/sim/arm"
 )
@@ -17,13 +18,13 @@ func TestDetachIsByFlagOrOnStackHubByOmission(t *testing.T) {
 		r.Must(r.detach(ref, ids[0]))
 		r.wantDisks("1:b")
 		body, byFlag := r.Called(patchVM)[0].Body, r.Config.Environment != "stack"
-		wantEqual(t, "the flag is sent", strings.Contains(body, `"toBeDetached":true`), byFlag)
-		wantEqual(t, "the disk is listed", strings.Contains(body, `"name":"a"`), byFlag)
+		cloudtest.WantEqual(t, "the flag is sent", strings.Contains(body, `"toBeDetached":true`), byFlag)
+		cloudtest.WantEqual(t, "the disk is listed", strings.Contains(body, `"name":"a"`), byFlag)
 
 		r.Must(r.detach(ref, ids[1]))
 		r.wantDisks()
 		r.wantEvents(arm.DiskDetached, arm.DiskDetached)
-		wantAll(t, "the holders", r.disk("b").VMIDs)
+		cloudtest.WantAll(t, "the holders", r.disk("b").VMIDs)
 	})
 }
 
@@ -32,8 +33,8 @@ func TestAGuestThatHoldsADiskKeepsIt(t *testing.T) {
 		ref, ids := r.vmWith("a")
 		r.Must(r.Sim.SetHeldByGuest("a", true))
 		for range 2 {
-			wantError(t, r.detach(ref, ids[0]), "did not release", "Nothing was forced", "detach_mode")
-			wantEqual(t, "the disk stays in the state", r.read(ref).Disk(ids[0]) != nil, true)
+			cloudtest.WantError(t, r.detach(ref, ids[0]), "did not release", "Nothing was forced", "detach_mode")
+			cloudtest.WantEqual(t, "the disk stays in the state", r.read(ref).Disk(ids[0]) != nil, true)
 		}
 		r.wantEvents()
 
@@ -62,8 +63,8 @@ func TestForceIsTheSecondTry(t *testing.T) {
 func TestADetachThatIsCalledOffEndsAttached(t *testing.T) {
 	r := newRig(t, arm.Options{})
 	ref, ids := r.vmWith("a")
-	r.once(patchVM, arm.FailOperation("DiskDetachFailed", "No."))
-	wantError(t, r.detach(ref, ids[0]), "DiskDetachFailed")
+	r.Once(patchVM, arm.FailOperation("DiskDetachFailed", "No."))
+	cloudtest.WantError(t, r.detach(ref, ids[0]), "DiskDetachFailed")
 	r.nextRun()
 	r.Must(r.attach(ref, anywhere(ids[0])))
 	r.wantDisks("0:a")
@@ -74,14 +75,14 @@ func TestAMissingVMHasNoDisks(t *testing.T) {
 	for name, remove := range map[string]func(*rig){
 		"VM gone":         func(r *rig) { r.Must(r.Sim.DeleteVM(vmName)) },
 		"group gone":      func(r *rig) { r.Must(r.Sim.DeleteGroup(arm.Group)) },
-		"gone since read": func(r *rig) { r.meanwhile(patchVM, func() error { return r.Sim.DeleteVM(vmName) }) },
+		"gone since read": func(r *rig) { r.Meanwhile(patchVM, func() error { return r.Sim.DeleteVM(vmName) }) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, arm.Options{})
 			ref, ids := r.vmWith("a")
 			remove(r)
 			r.Must(r.detach(ref, ids[0]))
-			wantEqual(t, "the VMs", len(r.Sim.VMs()), 0)
+			cloudtest.WantEqual(t, "the VMs", len(r.Sim.VMs()), 0)
 		})
 	}
 }
@@ -97,10 +98,10 @@ func TestNoOtherErrorMeansGone(t *testing.T) {
 			t.Run(words+" at "+method, func(t *testing.T) {
 				r := newRig(t, arm.Options{})
 				ref, ids := r.vmWith("a")
-				r.always(method, effect)
+				r.Always(method, effect)
 				err := r.detach(ref, ids[0])
-				wantError(t, err, words)
-				wantEqual(t, "it counts as gone", platform.Is(err, platform.NotFound), false)
+				cloudtest.WantError(t, err, words)
+				cloudtest.WantEqual(t, "it counts as gone", platform.Is(err, platform.NotFound), false)
 				r.wantDisks("0:a")
 			})
 		}
@@ -119,5 +120,5 @@ func TestAServerInAnotherSubscriptionIsNotGone(t *testing.T) {
 	r := newRig(t, arm.Options{})
 	ref, ids := r.vmWith("a")
 	ref.ID = strings.Replace(ref.ID, arm.SubscriptionID, arm.TenantID, 1)
-	wantError(t, r.detach(ref, ids[0]), "the provider is connected to "+arm.SubscriptionID)
+	cloudtest.WantError(t, r.detach(ref, ids[0]), "the provider is connected to "+arm.SubscriptionID)
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/berth/terraform-provider-berth/internal/platform"
 	"github.com/berth/terraform-provider-berth/internal/platform/azure"
+	"github.com/berth/terraform-provider-berth/internal/platform/platformtest/cloudtest"
 	"github.com/berth/terraform-provider-berth/internal/sim/arm"
 )
 
@@ -32,9 +33,9 @@ func TestEveryKindOfImageBoots(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, arm.Options{})
 			ref := r.create(r.goal(c.edits...))
-			wantEqual(t, "the power", r.vm().Power, arm.PowerRunning)
-			wantEqual(t, "the version", r.vm().ImageVersion, c.version)
-			wantEqual(t, "the data disks", len(r.vm().DataDisks), c.dataDisks)
+			cloudtest.WantEqual(t, "the power", r.vm().Power, arm.PowerRunning)
+			cloudtest.WantEqual(t, "the version", r.vm().ImageVersion, c.version)
+			cloudtest.WantEqual(t, "the data disks", len(r.vm().DataDisks), c.dataDisks)
 			r.destroy(ref)
 			r.wantLeft()
 		})
@@ -57,7 +58,7 @@ func TestWhatHappensToAnImageIsNoDifference(t *testing.T) {
 			goal := r.goal(image(text))
 			ref := r.create(goal)
 			r.Must(r.Sim.PublishImageVersion(text, "99.0.0"))
-			wantEqual(t, "the image's id", r.imageID(text), r.read(ref).Marks.ImageID)
+			cloudtest.WantEqual(t, "the image's id", r.imageID(text), r.read(ref).Marks.ImageID)
 			r.Must(r.Sim.DeleteImage(text))
 			r.wantSettled(ref, goal)
 		})
@@ -74,10 +75,10 @@ func TestSpellingsOfOneImageHaveOneID(t *testing.T) {
 		arm.GalleryImageID:  {arm.GalleryImageID + "/versions/latest", strings.ToUpper(arm.GalleryImageID)},
 	} {
 		id := r.imageID(plain)
-		wantEqual(t, "another image with the id of "+plain, seen[id], "")
+		cloudtest.WantEqual(t, "another image with the id of "+plain, seen[id], "")
 		seen[id] = plain
 		for _, other := range others {
-			wantEqual(t, "the id of "+other, r.imageID(other), id)
+			cloudtest.WantEqual(t, "the id of "+other, r.imageID(other), id)
 		}
 	}
 }
@@ -88,7 +89,7 @@ func TestListedVolumesGoAroundTheImagesDisks(t *testing.T) {
 	goal := r.goal(image(arm.GalleryDataImageID))
 	goal.Volumes = append(goal.Volumes, onLUN(ids[0], 1))
 	_, err := r.engine.CreateServer(r.ctx(), goal)
-	wantError(t, err, "LUN 1 is held by a data disk of the image")
+	cloudtest.WantError(t, err, "LUN 1 is held by a data disk of the image")
 
 	ref := r.create(listing(goal, ids...))
 	r.wantDisks("0:a", "1:"+r.vm().DataDisks[1].Name, "2:b")
@@ -98,14 +99,14 @@ func TestListedVolumesGoAroundTheImagesDisks(t *testing.T) {
 
 func TestAnImageNeedNotBeReadable(t *testing.T) {
 	r := newRig(t, arm.Options{})
-	r.always("GET galleries image", arm.Denied())
+	r.Always("GET galleries image", arm.Denied())
 	r.create(r.goal(image(arm.GalleryImageID)))
-	wantEqual(t, "the version", r.vm().ImageVersion, "1.10.0")
+	cloudtest.WantEqual(t, "the version", r.vm().ImageVersion, "1.10.0")
 }
 
 func TestADefinitionCountsThoughItsVersionsAreUnreadable(t *testing.T) {
 	r := newRig(t, arm.Options{})
-	r.always("GET galleries version list", arm.Denied())
+	r.Always("GET galleries version list", arm.Denied())
 	r.create(r.goal(image(arm.SpecializedImageID), noLogin))
-	wantEqual(t, "the power", r.vm().Power, arm.PowerRunning)
+	cloudtest.WantEqual(t, "the power", r.vm().Power, arm.PowerRunning)
 }

@@ -9,16 +9,15 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
-	"golang.org/x/text/encoding/unicode"
 
 	"github.com/berth/terraform-provider-berth/internal/platform"
 	"github.com/berth/terraform-provider-berth/internal/platform/azure"
+	"github.com/berth/terraform-provider-berth/internal/platform/platformtest/cloudtest"
 	"github.com/berth/terraform-provider-berth/internal/sim/arm"
 	"github.com/berth/terraform-provider-berth/internal/sim/simkit"
 )
@@ -37,13 +36,6 @@ func (r *rig) certificate() (pkcs12 []byte, asPEM string) {
 	keyBytes, err := x509.MarshalPKCS8PrivateKey(key)
 	r.Must(err)
 	return pkcs12, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: chain[0].Raw})) + string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyBytes}))
-}
-
-func (r *rig) file(content string) string {
-	r.t.Helper()
-	path := filepath.Join(r.t.TempDir(), "file")
-	r.Must(os.WriteFile(path, []byte(content), 0o600))
-	return path
 }
 
 func (r *rig) federatedToken() string { return r.Sim.FederatedToken(arm.FederationAudience) }
@@ -101,31 +93,18 @@ func TestEachCredentialLogsIn(t *testing.T) {
 		{azure.Credentials{UseOIDC: true, OIDCRequestURL: r.tokenService("job-token"), OIDCRequestToken: "job-token"}, arm.Federated},
 	} {
 		r.Must(r.logIn(c.given))
-		wantAll(t, fmt.Sprint("login ", i), r.Sim.Logins()[i:], c.want)
+		cloudtest.WantAll(t, fmt.Sprint("login ", i), r.Sim.Logins()[i:], c.want)
 	}
 }
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {
 	t.Parallel()
-	utf16 := func(order unicode.Endianness) func(string) string {
-		return func(text string) string {
-			encoded, _ := unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(text+"\n", "\n", "\r\n"))
-			return encoded
-		}
-	}
-	for name, save := range map[string]func(string) string{
-		"plain":       strings.TrimSpace,
-		"blank lines": func(text string) string { return "\n" + text + " \n\n" },
-		"CRLF":        func(text string) string { return strings.ReplaceAll(text+"\n", "\n", "\r\n") },
-		"BOM":         func(text string) string { return "\ufeff" + text },
-		"UTF-16LE":    utf16(unicode.LittleEndian),
-		"UTF-16BE":    utf16(unicode.BigEndian),
-	} {
+	for name, save := range cloudtest.WaysToSave() {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, arm.Options{})
 			ca, err := os.ReadFile(r.Sim.CAFile)
 			r.Must(err)
-			file := func(text string) string { return r.file(save(text)) }
+			file := func(text string) string { return cloudtest.File(t, save(text)) }
 			pkcs12, asPEM := r.certificate()
 			r.Config.CAFile = file(string(ca))
 			for _, credentials := range []azure.Credentials{
@@ -136,7 +115,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 			} {
 				r.Must(r.logIn(credentials))
 			}
-			wantAll(t, "the logins", r.Sim.Logins(), arm.Secret, arm.Federated, arm.Certificate, arm.Certificate)
+			cloudtest.WantAll(t, "the logins", r.Sim.Logins(), arm.Secret, arm.Federated, arm.Certificate, arm.Certificate)
 		})
 	}
 }
@@ -148,7 +127,7 @@ func TestAFailedLoginIsOneClearError(t *testing.T) {
 		"Invalid client secret": func(*rig) azure.Credentials { return azure.Credentials{ClientSecret: wrong} },
 		"Tenant 'other'":        func(*rig) azure.Credentials { return azure.Credentials{TenantID: "other", ClientSecret: wrong} },
 		"invalid or malformed":  func(*rig) azure.Credentials { return azure.Credentials{OIDCToken: wrong} },
-		"is empty":              func(r *rig) azure.Credentials { return azure.Credentials{OIDCTokenFile: r.file("\n")} },
+		"is empty":              func(r *rig) azure.Credentials { return azure.Credentials{OIDCTokenFile: cloudtest.File(r.t, "\n")} },
 		"certificate cannot be": func(*rig) azure.Credentials {
 			return azure.Credentials{CertificateFile: archive, CertificatePassword: wrong}
 		},
@@ -159,27 +138,27 @@ func TestAFailedLoginIsOneClearError(t *testing.T) {
 		t.Run(words, func(t *testing.T) {
 			r := newRig(t, arm.Options{})
 			err := r.logIn(credentials(r))
-			wantError(t, err, words)
-			wantEqual(t, "the kind", platform.AsError(err).Kind, platform.Unauthenticated)
+			cloudtest.WantError(t, err, words)
+			cloudtest.WantEqual(t, "the kind", platform.AsError(err).Kind, platform.Unauthenticated)
 			for _, unwanted := range []string{wrong, "Trace", "Correlation", "Timestamp", "\n", "{"} {
 				if strings.Contains(err.Error(), unwanted) {
 					t.Errorf("%q holds %q", err, unwanted)
 				}
 			}
 			r.watch()
-			wantError(t, r.call(), words)
-			wantEqual(t, "the calls of a second try", len(r.Sim.Calls()), 0)
+			cloudtest.WantError(t, r.call(), words)
+			cloudtest.WantEqual(t, "the calls of a second try", len(r.Sim.Calls()), 0)
 		})
 	}
 }
 
 func TestAnOutageOfTheLoginServiceIsWaitedOut(t *testing.T) {
 	r := newRig(t, arm.Options{})
-	r.once("GET metadata", arm.Refuse(http.StatusBadGateway, 0))
-	r.once("GET openid-configuration", arm.LoseReply())
-	r.once("POST token", arm.Refuse(http.StatusTooManyRequests, 0))
+	r.Once("GET metadata", arm.Refuse(http.StatusBadGateway, 0))
+	r.Once("GET openid-configuration", arm.LoseReply())
+	r.Once("POST token", arm.Refuse(http.StatusTooManyRequests, 0))
 	r.Must(r.call())
-	wantAll(t, "the logins", r.Sim.Logins(), arm.Secret)
+	cloudtest.WantAll(t, "the logins", r.Sim.Logins(), arm.Secret)
 }
 
 func TestAnExpiredTokenCostsOneCallAndOneLogin(t *testing.T) {
@@ -194,40 +173,40 @@ func TestAnExpiredTokenCostsOneCallAndOneLogin(t *testing.T) {
 			if during == "" {
 				r.Sim.ExpireTokens()
 			} else {
-				r.once(during, arm.After(r.Sim.ExpireTokens))
+				r.Once(during, arm.After(r.Sim.ExpireTokens))
 			}
 			_, err = r.engine.CreateServer(r.ctx(), goal)
 			r.Must(err)
-			wantAll(t, "the logins", r.Sim.Logins(), arm.Secret, arm.Secret)
-			r.wantCalls(putVM, 1)
+			cloudtest.WantAll(t, "the logins", r.Sim.Logins(), arm.Secret, arm.Secret)
+			r.WantCalls(putVM, 1)
 			refused := 0
 			for _, call := range r.Sim.Calls() {
 				if call.Status == http.StatusUnauthorized {
 					refused++
 				}
 			}
-			wantEqual(t, "the refused calls", refused, 1)
+			cloudtest.WantEqual(t, "the refused calls", refused, 1)
 		})
 	}
 }
 
 func TestARotatedTokenFileIsReadAgain(t *testing.T) {
 	r := newRig(t, arm.Options{})
-	path := r.file(r.federatedToken())
+	path := cloudtest.File(t, r.federatedToken())
 	r.Must(r.logIn(azure.Credentials{OIDCTokenFile: path}))
 	r.Sim.Advance(2 * time.Hour)
 	r.Sim.ExpireTokens()
 	r.Must(os.WriteFile(path, []byte(r.federatedToken()), 0o600))
 	r.Must(r.call())
-	wantAll(t, "the logins", r.Sim.Logins(), arm.Federated, arm.Federated)
+	cloudtest.WantAll(t, "the logins", r.Sim.Logins(), arm.Federated, arm.Federated)
 }
 
 func TestTheSDKMakesNoTriesOfItsOwn(t *testing.T) {
 	r := newRig(t, arm.Options{})
 	server := r.read(r.foreignVM(arm.VMSpec{}))
-	r.always(patchVM, arm.Refuse(http.StatusTooManyRequests, 10*time.Minute))
+	r.Always(patchVM, arm.Refuse(http.StatusTooManyRequests, 10*time.Minute))
 	failure := platform.AsError(r.driver.ChangeDisks(r.ctx(), server, r.attaching(r.disks("a")[0], 0)))
-	wantEqual(t, "the kind", failure.Kind, platform.Throttled)
-	wantEqual(t, "the wait", failure.RetryAfter, 10*time.Minute)
-	r.wantCalls(patchVM, 1)
+	cloudtest.WantEqual(t, "the kind", failure.Kind, platform.Throttled)
+	cloudtest.WantEqual(t, "the wait", failure.RetryAfter, 10*time.Minute)
+	r.WantCalls(patchVM, 1)
 }

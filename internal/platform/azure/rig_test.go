@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -13,6 +12,7 @@ import (
 	"github.com/berth/terraform-provider-berth/internal/platform"
 	"github.com/berth/terraform-provider-berth/internal/platform/azure"
 	"github.com/berth/terraform-provider-berth/internal/platform/platformtest/armtest"
+	"github.com/berth/terraform-provider-berth/internal/platform/platformtest/cloudtest"
 	"github.com/berth/terraform-provider-berth/internal/reconcile"
 	"github.com/berth/terraform-provider-berth/internal/sim/arm"
 	"github.com/berth/terraform-provider-berth/internal/sim/sweep"
@@ -86,23 +86,6 @@ func (r *rig) ctx() context.Context {
 	ctx, operation := reconcile.Begin(r.t.Context(), time.Minute)
 	r.t.Cleanup(func() { operation.End() })
 	return ctx
-}
-
-func (r *rig) once(method string, effect arm.Effect) {
-	r.Sim.Inject(arm.Rule{Match: arm.Method(method), Times: 1, Effect: effect})
-}
-
-func (r *rig) always(method string, effect arm.Effect) (remove func()) {
-	return r.Sim.Inject(arm.Rule{Match: arm.Method(method), Effect: effect})
-}
-
-// meanwhile lets a rival act just before the next call of a method.
-func (r *rig) meanwhile(method string, act func() error) {
-	r.once(method, arm.Before(func() {
-		if err := act(); err != nil {
-			r.t.Errorf("the rival failed: %v", err)
-		}
-	}))
 }
 
 type serverEdit func(*platform.ServerSpec, *azure.ServerOptions)
@@ -289,7 +272,7 @@ func (r *rig) wantDisks(want ...string) {
 	for _, disk := range r.vm().DataDisks {
 		have = append(have, fmt.Sprint(disk.LUN, ":", disk.Name, map[bool]string{true: "?"}[!disk.Attached || disk.Detaching]))
 	}
-	wantAll(r.t, "the data disks", have, want...)
+	cloudtest.WantAll(r.t, "the data disks", have, want...)
 }
 
 // wantLeft takes the names of all VMs, then all disks, then all interfaces.
@@ -305,7 +288,7 @@ func (r *rig) wantLeft(want ...string) {
 	for _, nic := range r.Sim.NICs() {
 		have = append(have, nic.Name)
 	}
-	wantAll(r.t, "the resources", have, want...)
+	cloudtest.WantAll(r.t, "the resources", have, want...)
 }
 
 func (r *rig) wantEvents(want ...arm.EventKind) {
@@ -314,59 +297,12 @@ func (r *rig) wantEvents(want ...arm.EventKind) {
 	for _, event := range r.Sim.Events() {
 		have = append(have, event.Kind)
 	}
-	wantAll(r.t, "the events", have, want...)
-}
-
-func (r *rig) wantCalls(method string, count int) {
-	r.t.Helper()
-	wantEqual(r.t, "the number of calls of "+method, len(r.Called(method)), count)
-}
-
-func (r *rig) wantNoWrites() {
-	r.t.Helper()
-	for _, call := range r.Sim.Calls() {
-		if call.Write {
-			r.t.Errorf("%s %s was sent", call.Method, call.Target)
-		}
-	}
-}
-
-func wantEqual[T comparable](t *testing.T, what string, have, want T) {
-	t.Helper()
-	if have != want {
-		t.Errorf("%s: got %+v, want %+v", what, have, want)
-	}
-}
-
-func wantAll[T comparable](t *testing.T, what string, have []T, want ...T) {
-	t.Helper()
-	if !slices.Equal(have, want) {
-		t.Errorf("%s: got %v, want %v", what, have, want)
-	}
+	cloudtest.WantAll(r.t, "the events", have, want...)
 }
 
 func wantSameID(t *testing.T, what, have, want string) {
 	t.Helper()
-	wantEqual(t, what, strings.ToLower(have), strings.ToLower(want))
-}
-
-// wantError ends the test unless the error has all the words.
-func wantError(t *testing.T, err error, words ...string) {
-	t.Helper()
-	if err == nil {
-		t.Fatalf("got no error, want one with %q", words)
-	}
-	for _, word := range words {
-		if !strings.Contains(err.Error(), word) {
-			t.Fatalf("got %q, want it to hold %q", err, word)
-		}
-	}
-}
-
-func wantBlame(t *testing.T, err error, attribute platform.Attribute, words ...string) {
-	t.Helper()
-	wantError(t, err, words...)
-	wantEqual(t, "the attribute to blame", platform.AsError(err).Attribute, attribute)
+	cloudtest.WantEqual(t, what, strings.ToLower(have), strings.ToLower(want))
 }
 
 // refusal is the error that a plan with these differences gives, or nil.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/berth/terraform-provider-berth/internal/platform"
 	"github.com/berth/terraform-provider-berth/internal/platform/azure"
+	"github.com/berth/terraform-provider-berth/internal/platform/platformtest/cloudtest"
 	"github.com/berth/terraform-provider-berth/internal/sim/arm"
 	"github.com/berth/terraform-provider-berth/internal/sim/sweep"
 )
@@ -24,7 +25,7 @@ func TestStackHubDoesTheMainJobWithItsOwnVersions(t *testing.T) {
 		address, err := url.Parse(call.URL)
 		r.Must(err)
 		if want := versions[strings.Fields(call.Method)[1]]; want != "" {
-			wantEqual(t, "the version of "+call.Method, address.Query().Get("api-version"), want)
+			cloudtest.WantEqual(t, "the version of "+call.Method, address.Query().Get("api-version"), want)
 		}
 	}
 }
@@ -55,8 +56,8 @@ func TestStackHubTellsOfAFailedDetachFromAnotherGroup(t *testing.T) {
 	r := newRig(t, arm.Options{StackHub: true})
 	ref, ids := r.vmWith(arm.DiskID(arm.OtherGroup, "a"))
 	r.Must(r.Sim.SetHeldByGuest(ids[0], true))
-	wantError(t, r.detach(ref, ids[0]), "did not release")
-	wantAll(t, "the holders", r.disk(ids[0]).VMIDs, ref.ID)
+	cloudtest.WantError(t, r.detach(ref, ids[0]), "did not release")
+	cloudtest.WantAll(t, "the holders", r.disk(ids[0]).VMIDs, ref.ID)
 }
 
 func TestThePlanRefusesWhatStackHubLacks(t *testing.T) {
@@ -65,14 +66,14 @@ func TestThePlanRefusesWhatStackHubLacks(t *testing.T) {
 		azure.AttrZone: zone("1"), azure.AttrScaleSet: scaleSet("flexible"), azure.AttrBootSKU: bootSKU(azure.StandardSSD),
 	} {
 		_, err := r.engine.PreviewServer(r.ctx(), r.goal(edit).Spec)
-		wantBlame(t, err, attribute, "Stack Hub")
+		cloudtest.WantBlame(t, err, attribute, "Stack Hub")
 	}
 	for attribute, spec := range map[platform.Attribute]platform.VolumeSpec{
 		platform.AttrSize: volume(1024, azure.VolumeOptions{}), azure.AttrSKU: volume(1, azure.VolumeOptions{SKU: azure.PremiumZRS}),
 		azure.AttrMaxShares: volume(1, azure.VolumeOptions{SKU: azure.Premium, MaxShares: 2}), azure.AttrEncryptionSet: volume(1, azure.VolumeOptions{EncryptionSet: "keys"}),
 	} {
 		_, err := r.engine.PreviewVolume(r.ctx(), spec)
-		wantBlame(t, err, attribute, "Stack Hub")
+		cloudtest.WantBlame(t, err, attribute, "Stack Hub")
 	}
-	wantBlame(t, r.engine.CheckAttachment(r.ctx(), withOptions("", azure.DiskOptions{ForceDetach: true}), nil), azure.AttrForceDetach, "Stack Hub")
+	cloudtest.WantBlame(t, r.engine.CheckAttachment(r.ctx(), withOptions("", azure.DiskOptions{ForceDetach: true}), nil), azure.AttrForceDetach, "Stack Hub")
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/berth/terraform-provider-berth/internal/platform"
 	"github.com/berth/terraform-provider-berth/internal/platform/azure"
+	"github.com/berth/terraform-provider-berth/internal/platform/platformtest/cloudtest"
 	"github.com/berth/terraform-provider-berth/internal/sim/arm"
 )
 
@@ -28,8 +29,8 @@ func TestADeletedDiskIsDroppedFromTheList(t *testing.T) {
 		change.Detach = []platform.Detach{{Disk: *server.Disk(ids[0])}}
 		r.Must(r.driver.ChangeDisks(r.ctx(), server, change))
 		r.wantDisks("2:kept", "3:unreadable", "4:new")
-		r.wantCalls(patchVM, 2)
-		wantEqual(t, "the second try has the flag", strings.Contains(r.Called(patchVM)[1].Body, "toBeDetached\":true"), r.Config.Environment != "stack")
+		r.WantCalls(patchVM, 2)
+		cloudtest.WantEqual(t, "the second try has the flag", strings.Contains(r.Called(patchVM)[1].Body, "toBeDetached\":true"), r.Config.Environment != "stack")
 	})
 }
 
@@ -51,7 +52,7 @@ func TestADeletedDiskHoldsUpNothing(t *testing.T) {
 			r.Must(r.Sim.DeleteDisk("deleted"))
 			act(r, ref, ids[0])
 			r.wantDisks("1:kept")
-			wantEqual(t, "the power", r.vm().Power, arm.PowerRunning)
+			cloudtest.WantEqual(t, "the power", r.vm().Power, arm.PowerRunning)
 		})
 	}
 }
@@ -71,17 +72,17 @@ func TestTheFilterIsTriedOnceAndOnlyOnProof(t *testing.T) {
 			ref, _ := r.vmWith("a")
 			server := r.read(ref)
 			change := r.attaching(r.disks("new")[0], 1)
-			r.always(patchVM, arm.FailCall(http.StatusNotFound, "NotFound", "A disk is not found."))
+			r.Always(patchVM, arm.FailCall(http.StatusNotFound, "NotFound", "A disk is not found."))
 			if c.deleted {
 				r.Must(r.Sim.DeleteDisk("a"))
 			}
 			if c.outage {
-				r.always(getDisk, arm.Refuse(http.StatusServiceUnavailable, 0))
+				r.Always(getDisk, arm.Refuse(http.StatusServiceUnavailable, 0))
 			}
 			err := r.driver.ChangeDisks(r.ctx(), server, change)
-			wantError(t, err, "Azure answered")
-			wantEqual(t, "the server counts as gone", platform.Is(err, platform.NotFound), false)
-			r.wantCalls(patchVM, c.updates)
+			cloudtest.WantError(t, err, "Azure answered")
+			cloudtest.WantEqual(t, "the server counts as gone", platform.Is(err, platform.NotFound), false)
+			r.WantCalls(patchVM, c.updates)
 		})
 	}
 }
@@ -89,9 +90,9 @@ func TestTheFilterIsTriedOnceAndOnlyOnProof(t *testing.T) {
 func TestTheFilterNeverDropsTheRequestedDisk(t *testing.T) {
 	r := newRig(t, arm.Options{})
 	ref, _ := r.vmWith("a")
-	r.meanwhile(patchVM, func() error { return r.Sim.DeleteDisk("new") })
-	wantError(t, r.attach(ref, anywhere(r.disks("new")[0])), "disks/new no longer exists")
-	r.wantCalls(patchVM, 1)
+	r.Meanwhile(patchVM, func() error { return r.Sim.DeleteDisk("new") })
+	cloudtest.WantError(t, r.attach(ref, anywhere(r.disks("new")[0])), "disks/new no longer exists")
+	r.WantCalls(patchVM, 1)
 	r.wantDisks("0:a")
 }
 
@@ -101,11 +102,11 @@ func TestAPreemptedUpdateIsSeenThrough(t *testing.T) {
 		"the rival carries it out": func(r *rig) {
 			hold, release := arm.HoldOperation()
 			r.t.Cleanup(release)
-			r.once(patchVM, hold)
-			r.once(patchVM, arm.After(func() { _ = r.Sim.RivalUpdate(vmName) }))
+			r.Once(patchVM, hold)
+			r.Once(patchVM, arm.After(func() { _ = r.Sim.RivalUpdate(vmName) }))
 		},
-		"nobody carries it out": func(r *rig) { r.once(patchVM, arm.FailOperation("OperationPreempted", "A newer operation came.")) },
-		"a passing fault":       func(r *rig) { r.once(patchVM, arm.FailOperation("InternalExecutionError", "Please retry.")) },
+		"nobody carries it out": func(r *rig) { r.Once(patchVM, arm.FailOperation("OperationPreempted", "A newer operation came.")) },
+		"a passing fault":       func(r *rig) { r.Once(patchVM, arm.FailOperation("InternalExecutionError", "Please retry.")) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, arm.Options{})
@@ -119,7 +120,7 @@ func TestAPreemptedUpdateIsSeenThrough(t *testing.T) {
 			preempt(r)
 			r.Must(r.detach(ref, id))
 			r.wantDisks()
-			wantEqual(t, "the state", r.vm().State, arm.Succeeded)
+			cloudtest.WantEqual(t, "the state", r.vm().State, arm.Succeeded)
 		})
 	}
 }
@@ -133,12 +134,12 @@ func TestAFailedAttachIsTakenBack(t *testing.T) {
 				id := r.disks("bad")[0]
 				r.Must(r.Sim.SetFailsToAttach(id, true))
 				if replyLost {
-					r.once(patchVM, arm.LoseReply())
+					r.Once(patchVM, arm.LoseReply())
 				}
-				wantError(t, r.attach(ref, anywhere(id)), "AttachDiskFailed")
+				cloudtest.WantError(t, r.attach(ref, anywhere(id)), "AttachDiskFailed")
 				r.wantDisks("0:a")
-				wantEqual(t, "the state", r.vm().State, arm.Succeeded)
-				wantAll(t, "the holders", r.disk(id).VMIDs)
+				cloudtest.WantEqual(t, "the state", r.vm().State, arm.Succeeded)
+				cloudtest.WantAll(t, "the holders", r.disk(id).VMIDs)
 			})
 		})
 	}
@@ -147,10 +148,10 @@ func TestAFailedAttachIsTakenBack(t *testing.T) {
 func TestAFailedChangeOfCachingIsTakenBack(t *testing.T) {
 	r := newRig(t, arm.Options{})
 	ref, ids := r.vmWith("a")
-	r.once(patchVM, arm.FailOperation("AttachDiskFailed", "No."))
-	wantError(t, r.attach(ref, withOptions(ids[0], azure.DiskOptions{Caching: azure.ReadOnly})), "AttachDiskFailed")
+	r.Once(patchVM, arm.FailOperation("AttachDiskFailed", "No."))
+	cloudtest.WantError(t, r.attach(ref, withOptions(ids[0], azure.DiskOptions{Caching: azure.ReadOnly})), "AttachDiskFailed")
 	r.wantDisks("0:a")
-	wantEqual(t, "the caching", r.vm().DataDisks[0].Caching, arm.CachingNone)
+	cloudtest.WantEqual(t, "the caching", r.vm().DataDisks[0].Caching, arm.CachingNone)
 }
 
 func TestOneBadDiskDoesNotFailItsBatch(t *testing.T) {
@@ -160,12 +161,12 @@ func TestOneBadDiskDoesNotFailItsBatch(t *testing.T) {
 	// The first read lasts until all requests have had ample time to join the batch.
 	r.Sim.Inject(arm.Rule{Match: arm.Method(getVM), Times: 10, Effect: arm.Refuse(http.StatusServiceUnavailable, 0)})
 	for i, err := range r.attachAll(ref, ids) {
-		wantEqual(t, "the failure of "+ids[i], err != nil, i == 1)
-		wantEqual(t, "the holders of "+ids[i], len(r.disk(ids[i]).VMIDs) == 0, i == 1)
+		cloudtest.WantEqual(t, "the failure of "+ids[i], err != nil, i == 1)
+		cloudtest.WantEqual(t, "the holders of "+ids[i], len(r.disk(ids[i]).VMIDs) == 0, i == 1)
 	}
-	wantEqual(t, "the disks in the first update", strings.Count(r.Called(patchVM)[0].Body, `"lun"`), len(ids))
+	cloudtest.WantEqual(t, "the disks in the first update", strings.Count(r.Called(patchVM)[0].Body, `"lun"`), len(ids))
 	for _, disk := range r.vm().DataDisks {
-		wantEqual(t, "the guest has "+disk.Name, disk.Attached && !disk.Detaching, true)
+		cloudtest.WantEqual(t, "the guest has "+disk.Name, disk.Attached && !disk.Detaching, true)
 	}
 }
 
@@ -174,18 +175,18 @@ func TestAListStopsAtItsBadDisk(t *testing.T) {
 	ref, ids := r.create(r.goal()), r.disks("a", "bad", "c")
 	r.Must(r.Sim.SetFailsToAttach("bad", true))
 	_, err := r.engine.UpdateServer(r.ctx(), ref, listing(r.goal(), ids...))
-	wantBlame(t, err, "volumes.1", "AttachDiskFailed")
+	cloudtest.WantBlame(t, err, "volumes.1", "AttachDiskFailed")
 	r.wantDisks("0:a")
-	wantAll(t, "the record", r.read(ref).Marks.Listed, ids[0])
+	cloudtest.WantAll(t, "the record", r.read(ref).Marks.Listed, ids[0])
 }
 
 func TestNoReadingOutlivesAFailedWrite(t *testing.T) {
 	r := newRig(t, arm.Options{})
 	ref, id := r.foreignVM(arm.VMSpec{}), r.disks("a")[0]
 	server := r.read(ref)
-	r.once(patchVM, arm.LoseReply())
-	wantEqual(t, "the outcome is unknown", platform.Is(r.driver.ChangeDisks(r.ctx(), server, r.attaching(id, 0)), platform.Uncertain), true)
+	r.Once(patchVM, arm.LoseReply())
+	cloudtest.WantEqual(t, "the outcome is unknown", platform.Is(r.driver.ChangeDisks(r.ctx(), server, r.attaching(id, 0)), platform.Uncertain), true)
 	_, disk, err := r.engine.ReadAttachment(r.ctx(), ref, id)
 	r.Must(err)
-	wantEqual(t, "the LUN", disk.LUN, 0)
+	cloudtest.WantEqual(t, "the LUN", disk.LUN, 0)
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/berth/terraform-provider-berth/internal/platform"
 	"github.com/berth/terraform-provider-berth/internal/platform/azure"
+	"github.com/berth/terraform-provider-berth/internal/platform/platformtest/cloudtest"
 	"github.com/berth/terraform-provider-berth/internal/sim/arm"
 )
 
@@ -30,7 +31,7 @@ func (r *rig) createVolume(spec platform.VolumeSpec) platform.Ref {
 	r.t.Helper()
 	made, err := r.engine.CreateVolume(r.ctx(), spec)
 	r.Must(err)
-	wantAll(r.t, "the next plan", r.planVolume(made.Ref, spec))
+	cloudtest.WantAll(r.t, "the next plan", r.planVolume(made.Ref, spec))
 	return made.Ref
 }
 
@@ -39,7 +40,7 @@ func (r *rig) updateVolume(ref platform.Ref, spec platform.VolumeSpec) {
 	r.t.Helper()
 	_, err := r.engine.UpdateVolume(r.ctx(), ref, spec)
 	r.Must(err)
-	wantAll(r.t, "the next plan", r.planVolume(ref, spec))
+	cloudtest.WantAll(r.t, "the next plan", r.planVolume(ref, spec))
 }
 
 func TestVolumesAreMadeAsAsked(t *testing.T) {
@@ -60,9 +61,9 @@ func TestVolumesAreMadeAsAsked(t *testing.T) {
 			if disk.MaxShares > 1 {
 				have.MaxShares = int64(disk.MaxShares)
 			}
-			wantEqual(t, "the disk", have, options)
-			wantEqual(t, "the size", disk.SizeGiB, 16)
-			r.wantCalls(patchDisk, 0)
+			cloudtest.WantEqual(t, "the disk", have, options)
+			cloudtest.WantEqual(t, "the size", disk.SizeGiB, 16)
+			r.WantCalls(patchDisk, 0)
 		})
 	}
 }
@@ -89,7 +90,7 @@ func TestThePlanRefusesAVolumeThatAzureWould(t *testing.T) {
 	} {
 		t.Run(words, func(t *testing.T) {
 			_, err := r.engine.PreviewVolume(t.Context(), c.spec)
-			wantBlame(t, err, c.attribute, words)
+			cloudtest.WantBlame(t, err, c.attribute, words)
 		})
 	}
 }
@@ -115,7 +116,7 @@ func TestCopies(t *testing.T) {
 			r.Must(err)
 			r.createVolume(platform.VolumeSpec{Name: volumeName, SizeGiB: c.askGiB, Source: c.source})
 			disk := r.disk(volumeName)
-			wantEqual(t, "the size", disk.SizeGiB, c.wantGiB)
+			cloudtest.WantEqual(t, "the size", disk.SizeGiB, c.wantGiB)
 			wantSameID(t, "the end of the source", disk.SourceID[len(disk.SourceID)-len(c.origin):], c.origin)
 		})
 	}
@@ -127,30 +128,30 @@ func TestACopyWaitsForItsSnapshot(t *testing.T) {
 	r.Must(err)
 	r.Must(r.Sim.SetSnapshotProgress(id, 40))
 	looks := 0
-	r.always("GET snapshots", arm.Before(func() {
+	r.Always("GET snapshots", arm.Before(func() {
 		if looks++; looks == 5 {
 			_ = r.Sim.SetSnapshotProgress(id, 100)
 		}
 	}))
 	r.createVolume(platform.VolumeSpec{Name: volumeName, Source: platform.Source{Kind: platform.SourceSnapshot, Value: id}})
-	r.wantCalls(putDisk, 1)
+	r.WantCalls(putDisk, 1)
 }
 
 func TestACreateLeavesAnExistingDiskAlone(t *testing.T) {
 	r := newRig(t, arm.Options{})
 	// It appears just after the first look.
-	r.once(getDisk, arm.After(func() { _, _ = r.Sim.CreateDisk(arm.DiskSpec{Name: "DATA", SizeGiB: 3}) }))
+	r.Once(getDisk, arm.After(func() { _, _ = r.Sim.CreateDisk(arm.DiskSpec{Name: "DATA", SizeGiB: 3}) }))
 	_, err := r.engine.CreateVolume(r.ctx(), volume(10, azure.VolumeOptions{}))
-	wantBlame(t, err, platform.AttrName, "already exists")
-	r.wantNoWrites()
+	cloudtest.WantBlame(t, err, platform.AttrName, "already exists")
+	r.WantWrites()
 }
 
 func TestAFailedVolumeIsStoredAndTheNextOneWorks(t *testing.T) {
 	r := newRig(t, arm.Options{})
 	spec := volume(10, azure.VolumeOptions{})
-	r.once(putDisk, arm.FailOperation("StorageFailure", "The stamp is full."))
+	r.Once(putDisk, arm.FailOperation("StorageFailure", "The stamp is full."))
 	made, err := r.engine.CreateVolume(r.ctx(), spec)
-	wantError(t, err, "The stamp is full")
+	cloudtest.WantError(t, err, "The stamp is full")
 	r.nextRun()
 	r.Must(r.engine.DeleteVolume(r.ctx(), made.Ref))
 	r.wantLeft()
@@ -165,7 +166,7 @@ func TestAVolumeChangesWhileItIsInUse(t *testing.T) {
 	r.watch()
 	r.updateVolume(ref, volume(5000, azure.VolumeOptions{IOPS: 8000, ThroughputMBps: 1500}))
 	disk := r.disk(volumeName)
-	wantAll(t, "size, IOPS and throughput", []int{disk.SizeGiB, disk.IOPS, disk.MBps}, 5000, 8000, 1500)
+	cloudtest.WantAll(t, "size, IOPS and throughput", []int{disk.SizeGiB, disk.IOPS, disk.MBps}, 5000, 8000, 1500)
 	r.wantEvents(arm.DiskGrown)
 }
 
@@ -190,8 +191,8 @@ func TestWhatAzureChangesOnlyAtRest(t *testing.T) {
 			r.Must(r.Sim.StopVM(vmName))
 			r.watch()
 			_, err := r.engine.UpdateVolume(r.ctx(), ref, c.want)
-			wantBlame(t, err, c.attribute, `power_state = "deallocated"`, `the server "`)
-			r.wantNoWrites()
+			cloudtest.WantBlame(t, err, c.attribute, `power_state = "deallocated"`, `the server "`)
+			r.WantWrites()
 
 			r.Must(r.Sim.DeallocateVM(vmName))
 			r.updateVolume(ref, c.want)
@@ -208,17 +209,17 @@ func TestWhatAzureNeverChanges(t *testing.T) {
 	for attribute, spec := range map[platform.Attribute]platform.VolumeSpec{
 		azure.AttrZone: volume(10, azure.VolumeOptions{Zone: "2"}), azure.AttrSKU: volume(10, azure.VolumeOptions{SKU: azure.Premium}), platform.AttrName: {Name: "other"},
 	} {
-		wantBlame(t, refusal(r.planVolume(ref, spec)), attribute, "cannot be changed in place")
+		cloudtest.WantBlame(t, refusal(r.planVolume(ref, spec)), attribute, "cannot be changed in place")
 	}
 }
 
 func TestGrowthThatAzureRefusesSaysWhatMustStop(t *testing.T) {
 	r := newRig(t, arm.Options{})
 	_, ids := r.vmWith(volumeName)
-	r.always(patchDisk, arm.FailCall(http.StatusConflict, "OperationNotAllowed", "Live resize is not supported on this size."))
+	r.Always(patchDisk, arm.FailCall(http.StatusConflict, "OperationNotAllowed", "Live resize is not supported on this size."))
 	_, err := r.engine.UpdateVolume(r.ctx(), platform.Ref{ID: ids[0]}, volume(20, azure.VolumeOptions{}))
-	wantBlame(t, err, platform.AttrSize, "Live resize", `power_state = "deallocated"`)
-	wantEqual(t, "the size", r.disk(volumeName).SizeGiB, 8)
+	cloudtest.WantBlame(t, err, platform.AttrSize, "Live resize", `power_state = "deallocated"`)
+	cloudtest.WantEqual(t, "the size", r.disk(volumeName).SizeGiB, 8)
 }
 
 func TestACachedDiskStaysOneThatCanBeCached(t *testing.T) {
@@ -227,8 +228,8 @@ func TestACachedDiskStaysOneThatCanBeCached(t *testing.T) {
 	r.Must(r.attach(server, withOptions(ref.ID, azure.DiskOptions{Caching: azure.ReadOnly})))
 	r.Must(r.Sim.DeallocateVM(vmName))
 	large, converted := volume(4096, azure.VolumeOptions{}), volume(10, azure.VolumeOptions{SKU: azure.PremiumV2})
-	wantBlame(t, refusal(r.planVolume(ref, large)), platform.AttrSize, `caching = "None"`)
-	wantBlame(t, refusal(r.planVolume(ref, converted)), azure.AttrSKU, `caching = "None"`)
+	cloudtest.WantBlame(t, refusal(r.planVolume(ref, large)), platform.AttrSize, `caching = "None"`)
+	cloudtest.WantBlame(t, refusal(r.planVolume(ref, converted)), azure.AttrSKU, `caching = "None"`)
 
 	r.Must(r.attach(server, withOptions(ref.ID, azure.DiskOptions{Caching: azure.NoCaching})))
 	r.updateVolume(ref, large)
@@ -243,8 +244,8 @@ func TestALaggingSizeIsWaitedFor(t *testing.T) {
 	r.outlast(lag)
 	grown, err := r.engine.UpdateVolume(r.ctx(), ref, volume(20, azure.VolumeOptions{}))
 	r.Must(err)
-	wantEqual(t, "the size", grown.SizeBytes, 20*platform.GiB)
-	r.wantCalls(patchDisk, 1)
+	cloudtest.WantEqual(t, "the size", grown.SizeBytes, 20*platform.GiB)
+	r.WantCalls(patchDisk, 1)
 }
 
 func TestASharedDiskGoesOnSeveralServers(t *testing.T) {
@@ -252,11 +253,11 @@ func TestASharedDiskGoesOnSeveralServers(t *testing.T) {
 	ref := r.createVolume(volume(10, azure.VolumeOptions{SKU: azure.Premium, MaxShares: 2}))
 	first, second := r.foreignVM(arm.VMSpec{Name: "first"}), r.create(listing(r.goal(), ref.ID))
 	r.Must(r.attach(first, anywhere(ref.ID)))
-	wantEqual(t, "the holders", len(r.disk(volumeName).VMIDs), 2)
-	wantError(t, r.attach(r.foreignVM(arm.VMSpec{Name: "third"}), anywhere(ref.ID)), "maxShares")
-	wantBlame(t, refusal(r.planVolume(ref, volume(10, azure.VolumeOptions{MaxShares: 3}))), azure.AttrMaxShares, "only while the disk is detached")
-	wantError(t, r.engine.DeleteVolume(r.ctx(), ref), `the server "first"`)
+	cloudtest.WantEqual(t, "the holders", len(r.disk(volumeName).VMIDs), 2)
+	cloudtest.WantError(t, r.attach(r.foreignVM(arm.VMSpec{Name: "third"}), anywhere(ref.ID)), "maxShares")
+	cloudtest.WantBlame(t, refusal(r.planVolume(ref, volume(10, azure.VolumeOptions{MaxShares: 3}))), azure.AttrMaxShares, "only while the disk is detached")
+	cloudtest.WantError(t, r.engine.DeleteVolume(r.ctx(), ref), `the server "first"`)
 
 	r.destroy(second)
-	wantAll(t, "the holders", r.disk(volumeName).VMIDs, first.ID)
+	cloudtest.WantAll(t, "the holders", r.disk(volumeName).VMIDs, first.ID)
 }
