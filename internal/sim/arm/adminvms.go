@@ -170,9 +170,6 @@ func (s *Sim) RivalUpdate(vm string) error {
 // StartVM starts a VM.
 func (s *Sim) StartVM(vm string) error { return s.act(vm, start) }
 
-// RestartVM restarts a running VM.
-func (s *Sim) RestartVM(vm string) error { return s.act(vm, restart) }
-
 // StopVM stops a VM and leaves it allocated.
 func (s *Sim) StopVM(vm string) error { return s.act(vm, shutDown) }
 

@@ -34,6 +34,8 @@ type directory struct {
 	used          []Credential
 }
 
+const tokenLifetime = time.Hour
+
 type accessToken struct {
 	credential Credential
 	expires    time.Time
@@ -47,7 +49,7 @@ func newDirectory() directory {
 // IssueToken returns an access token without a login, as the Azure CLI would hand one over.
 func (s *Sim) IssueToken() (token string, expires time.Time) {
 	s.world.locked(func() { token = s.world.issue(Issued) })
-	return token, time.Now().Add(s.world.TokenLifetime)
+	return token, time.Now().Add(tokenLifetime)
 }
 
 // AccessTokens returns every access token issued so far.
@@ -73,7 +75,7 @@ func (s *Sim) Logins() []Credential {
 
 func (w *world) issue(credential Credential) string {
 	token := rand.Text()
-	w.directory.tokens[token] = &accessToken{credential: credential, expires: time.Now().Add(w.TokenLifetime)}
+	w.directory.tokens[token] = &accessToken{credential: credential, expires: time.Now().Add(tokenLifetime)}
 	return token
 }
 
@@ -152,7 +154,7 @@ func (w *world) postToken(r *request) reply {
 		TokenType   string `json:"token_type"`
 		ExpiresIn   int    `json:"expires_in"`
 		AccessToken string `json:"access_token"`
-	}{"Bearer", int(w.TokenLifetime.Seconds()), w.issue(credential)})
+	}{"Bearer", int(tokenLifetime.Seconds()), w.issue(credential)})
 }
 
 func (w *world) checkTenant(r *request) *loginFault {

@@ -102,7 +102,6 @@ func (op *operation) url(r *request, collection string) string {
 // announce points the client at an operation.
 func (w *world) announce(r *request, op *operation) {
 	r.header.Set("Azure-AsyncOperation", op.url(r, op.path.collection))
-	w.suggestPoll(r)
 }
 
 // accepted answers 202, with both ways to follow an operation.
@@ -114,12 +113,6 @@ func (w *world) accepted(r *request, op *operation, body any) reply {
 		r.header.Set("Location", op.url(r, op.path.collection)+"&monitor=true")
 	}
 	return reply{http.StatusAccepted, body}
-}
-
-func (w *world) suggestPoll(r *request) {
-	if w.PollInterval > 0 {
-		r.header.Set("Retry-After", simkit.Seconds(w.PollInterval))
-	}
 }
 
 type operationJSON struct {
@@ -139,9 +132,6 @@ func (w *world) getOperation(r *request) reply {
 		if f := w.spend(r, pollLimit, op.resourceID); f != nil {
 			return f.reply()
 		}
-	}
-	if op.status == inProgress {
-		w.suggestPoll(r)
 	}
 	if r.query("monitor") == "true" || strings.Contains(r.route.path, "operationResults") {
 		return op.result(r)

@@ -49,8 +49,6 @@ func (s *Sim) serve(rw http.ResponseWriter, hr *http.Request) {
 	}
 	s.front.Serve(rw, hr, call, func(faults simkit.Faults) simkit.Reply {
 		r.faults = faults
-		simkit.Pause(hr.Context().Done(), w.Latency/2)
-		defer simkit.Pause(hr.Context().Done(), w.Latency/2)
 		return locked(w, func() simkit.Reply { return r.encode(w.answer(r)) })
 	})
 }

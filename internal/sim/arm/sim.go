@@ -24,21 +24,13 @@ const simName = "Azure stand-in"
 
 // Options configures a stand-in. The zero value is instant, strict and throttled.
 type Options struct {
-	// Listen is "127.0.0.1:port". The default is a free port.
-	Listen string
 	// StackHub serves Azure Stack Hub, with its old API versions and fewer features.
 	StackHub bool
 	// ADFS makes the login service AD FS, whose tenant is "adfs", as on a disconnected Stack Hub.
 	ADFS bool
-	// TokenLifetime is an hour by default.
-	TokenLifetime time.Duration
 
-	// Latency is added to every round trip.
-	Latency time.Duration
 	// OperationDuration is how long a long-running operation takes.
 	OperationDuration time.Duration
-	// PollInterval, if set, is sent as Retry-After while an operation runs.
-	PollInterval time.Duration
 	// PageSize is the length of a page of any list, 50 by default. SKUs come 5 at a time at most.
 	PageSize int
 
@@ -74,9 +66,8 @@ type Sim struct {
 // Start starts a stand-in, which runs until Close. The context only bounds the start.
 func Start(ctx context.Context, o Options) (*Sim, error) {
 	o.PageSize = cmp.Or(o.PageSize, 50)
-	o.TokenLifetime = cmp.Or(o.TokenLifetime, time.Hour)
 	s := &Sim{world: newWorld(o)}
-	site, err := simkit.Open(ctx, simName, cmp.Or(o.Listen, simkit.AnyPort), http.HandlerFunc(s.serve))
+	site, err := simkit.Open(ctx, simName, simkit.AnyPort, http.HandlerFunc(s.serve))
 	if err != nil {
 		return nil, fmt.Errorf("starting the %s: %w", simName, err)
 	}

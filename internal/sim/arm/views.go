@@ -9,18 +9,18 @@ import (
 
 // VM is a copy of what the stand-in knows about a VM, secrets included.
 type VM struct {
-	ID, Name, Group string
+	ID, Name string
 	// UniqueID is Azure's vmId.
 	UniqueID string
 	// Size is in the model, and ActualSize what the VM runs as. They differ after a failed resize.
 	Size, ActualSize string
 	Zone, ScaleSetID string
-	// Image is the URN or the id as it was sent, and ImageVersion what that resolved to.
-	Image, ImageVersion string
-	Tags                map[string]string
-	State               ProvisioningState
-	Power               PowerState
-	Boots               int
+	// ImageVersion is what the image resolved to.
+	ImageVersion string
+	Tags         map[string]string
+	State        ProvisioningState
+	Power        PowerState
+	Boots        int
 
 	ComputerName, AdminUsername, AdminPassword string
 	SSHKeys                                    []string
@@ -41,7 +41,6 @@ type DataDisk struct {
 	LUN              int
 	Caching          Caching
 	WriteAccelerator bool
-	DeleteOption     DeleteOption
 	EncryptionSetID  string
 	// Own is set for a disk that the VM made, from its image or empty.
 	Own bool
@@ -51,7 +50,7 @@ type DataDisk struct {
 
 // Disk is a copy of what the stand-in knows about a disk. It never lags.
 type Disk struct {
-	ID, Name, Group       string
+	ID, Name              string
 	UniqueID              string
 	SizeGiB               int
 	SKU                   SKU
@@ -121,12 +120,9 @@ func viewOne[T, V any](w *world, t *table[*T], id string, view func(*T) V) (v V,
 
 func (vm *machine) view() VM {
 	v := VM{
-		ID: vm.id, Name: vm.name, Group: groupOf(vm.id), UniqueID: vm.uid, Size: vm.size.name, ActualSize: vm.actualSize.name,
+		ID: vm.id, Name: vm.name, UniqueID: vm.uid, Size: vm.size.name, ActualSize: vm.actualSize.name,
 		Zone: vm.zone, ScaleSetID: vm.scaleSet, ImageVersion: vm.image.Exact, Tags: maps.Clone(vm.tags),
 		State: vm.state, Power: vm.power, Boots: vm.boots, OSDiskID: vm.osDisk.disk.id,
-	}
-	if vm.image != (imageReference{}) {
-		v.Image = vm.image.String()
 	}
 	if p := vm.profile; p != nil {
 		data, _ := base64.StdEncoding.DecodeString(p.CustomData)
@@ -138,7 +134,7 @@ func (vm *machine) view() VM {
 	for _, s := range vm.slots {
 		v.DataDisks = append(v.DataDisks, DataDisk{
 			ID: s.disk.id, Name: s.disk.name, LUN: s.lun, Caching: s.caching, WriteAccelerator: s.writeAccelerator,
-			DeleteOption: s.deleteOption, EncryptionSetID: s.encryptionSet, Own: s.createOption != attach,
+			EncryptionSetID: s.encryptionSet, Own: s.createOption != attach,
 			Attached: s.attached, Detaching: s.leaving,
 		})
 	}
@@ -151,7 +147,7 @@ func (vm *machine) view() VM {
 
 func (w *world) viewDisk(d *disk) Disk {
 	v := Disk{
-		ID: d.id, Name: d.name, Group: groupOf(d.id), UniqueID: d.uid, SizeGiB: d.sizeGiB, SKU: d.sku, Zone: d.zone,
+		ID: d.id, Name: d.name, UniqueID: d.uid, SizeGiB: d.sizeGiB, SKU: d.sku, Zone: d.zone,
 		EncryptionSetID: d.encryptionSet, MaxShares: d.maxShares, SourceID: d.creation.SourceID, Own: d.implicit,
 		Tags: maps.Clone(d.tags), State: d.state, DiskState: w.diskState(d),
 	}
