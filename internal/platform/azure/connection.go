@@ -63,9 +63,8 @@ func (d *Driver) connect(ctx context.Context) (*connection, error) {
 		shared := &login{method: credentials.method(), build: func() (azcore.TokenCredential, error) { return credentials.credential(common, ownCloud) }}
 		options := func(of api) *arm.ClientOptions {
 			o := &arm.ClientOptions{ClientOptions: common, DisableRPRegistration: true}
-			if o.Transport = (apiTransport{d, shared}); d.stackHub {
-				o.APIVersion = of.stackHub
-			}
+			// The SDK's own versions are the newest, which sovereign clouds get late.
+			o.Transport, o.APIVersion = apiTransport{d, shared}, d.version(of)
 			return o
 		}
 		c := &connection{}

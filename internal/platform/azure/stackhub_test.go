@@ -1,8 +1,6 @@
 package azure_test
 
 import (
-	"net/url"
-	"strings"
 	"testing"
 
 	"github.com/berth/terraform-provider-berth/internal/platform"
@@ -20,14 +18,7 @@ func TestStackHubDoesTheMainJobWithItsOwnVersions(t *testing.T) {
 		workspace.CheckConverged(t, r.Census(), config)
 	}
 	r.wantLeft()
-	versions := map[string]string{"virtualMachines": "2017-12-01", "disks": "2019-03-01", "networkInterfaces": "2018-11-01"}
-	for _, call := range r.Sim.Calls() {
-		address, err := url.Parse(call.URL)
-		r.Must(err)
-		if want := versions[strings.Fields(call.Method)[1]]; want != "" {
-			cloudtest.WantEqual(t, "the version of "+call.Method, address.Query().Get("api-version"), want)
-		}
-	}
+	r.wantVersions(map[string]string{"virtualMachines": "2017-12-01", "disks": "2019-03-01", "networkInterfaces": "2018-11-01"})
 }
 
 // The whole sweep does not apply: a run that is killed just after it has
