@@ -19,16 +19,17 @@ import (
 type errorCode string
 
 const (
-	codeNotFound         errorCode = "NotFound"
-	codeResourceNotFound errorCode = "ResourceNotFound"
-	codeGroupNotFound    errorCode = "ResourceGroupNotFound"
-	codePreempted        errorCode = "OperationPreempted"
+	codeNotFound             errorCode = "NotFound"
+	codeResourceNotFound     errorCode = "ResourceNotFound"
+	codeGroupNotFound        errorCode = "ResourceGroupNotFound"
+	codeSubscriptionNotFound errorCode = "SubscriptionNotFound"
+	codePreempted            errorCode = "OperationPreempted"
 )
 
 // kinds classifies by code, since a failed operation comes with HTTP 200.
 var kinds = map[errorCode]platform.Kind{
 	"AuthenticationFailed": platform.Unauthenticated, "InvalidAuthenticationTokenTenant": platform.Unauthenticated,
-	"SubscriptionNotFound": platform.Unauthenticated, "InvalidSubscriptionId": platform.Unauthenticated,
+	codeSubscriptionNotFound: platform.Unauthenticated, "InvalidSubscriptionId": platform.Unauthenticated,
 	// The token has been dropped by now, so a second try has a new one.
 	"ExpiredAuthenticationToken": platform.WrongState, "InvalidAuthenticationToken": platform.WrongState,
 

@@ -1,6 +1,7 @@
 package azure_test
 
 import (
+	"net/http"
 	"strings"
 	"testing"
 
@@ -109,4 +110,33 @@ func TestADefinitionCountsThoughItsVersionsAreUnreadable(t *testing.T) {
 	r.Always("GET galleries version list", arm.Denied())
 	r.create(r.goal(image(arm.SpecializedImageID), noLogin))
 	cloudtest.WantEqual(t, "the power", r.vm().Power, arm.PowerRunning)
+}
+
+func TestAnyNotFoundIsAMissingImage(t *testing.T) {
+	r := newRig(t, arm.Options{})
+	for method, text := range map[string]string{
+		"GET vmimage list": arm.UbuntuImage, "GET images": arm.ManagedImageID, "GET galleries version list": arm.GalleryImageID,
+		"GET sharedGalleries image": arm.SharedImageID, "GET communityGalleries image": arm.CommunityImageID,
+	} {
+		r.Always(method, arm.FailCall(http.StatusNotFound, "CodeOfItsOwn", "It is not here."))
+		_, err := r.engine.PreviewServer(r.ctx(), r.goal(image(text)).Spec)
+		cloudtest.WantBlame(t, err, platform.AttrImage, "there is no image")
+		_, err = r.engine.PreviewVolume(r.ctx(), platform.VolumeSpec{Name: volumeName, Source: platform.Source{Kind: platform.SourceImage, Value: text}})
+		cloudtest.WantBlame(t, err, platform.AttrSource, "there is no image")
+	}
+}
+
+func TestAMissingGroupOrSubscriptionIsNotAMissingImage(t *testing.T) {
+	r := newRig(t, arm.Options{})
+	preview := func(text string) error {
+		r.nextRun()
+		_, err := r.engine.PreviewServer(r.ctx(), r.goal(image(text)).Spec)
+		return err
+	}
+	cloudtest.WantBlame(t, preview(strings.Replace(arm.GalleryImageID, "/"+arm.Group+"/", "/none/", 1)), platform.AttrImage, `there is no resource group "none"`)
+	cloudtest.WantBlame(t, preview(strings.Replace(arm.ManagedImageID, arm.SubscriptionID, arm.ClientID, 1)), platform.AttrImage, "no subscription "+arm.ClientID)
+	r.Config.ResourceGroup = "none"
+	cloudtest.WantError(t, preview("with-data"), `there is no resource group "none"`, "azure.resource_group")
+	r.Config.SubscriptionID = arm.ClientID
+	cloudtest.WantError(t, preview(arm.UbuntuImage), "SubscriptionNotFound", "the credentials")
 }
