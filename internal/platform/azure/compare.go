@@ -105,11 +105,14 @@ func (d *Driver) compareSize(ctx context.Context, server *platform.Server, spec 
 	if err != nil {
 		return driverkit.UnlessGone(err)
 	}
-	if slices.ContainsFunc(nearby, func(s struct{ Name string }) bool { return strings.EqualFold(s.Name, target.Name) }) {
-		differences.Add(true, platform.Difference{Attribute: AttrMachineType, Needs: platform.Stop, Reason: "Azure resizes a machine only with a restart"})
-	} else {
-		differences.Add(true, whileDeallocated(AttrMachineType, "its hardware has no "+target.Name+", and Azure moves it"))
+	resize := platform.Difference{Attribute: AttrMachineType, Needs: platform.Stop, Reason: "Azure resizes a machine only with a restart"}
+	if !slices.ContainsFunc(nearby, func(s struct{ Name string }) bool { return strings.EqualFold(s.Name, target.Name) }) {
+		resize = whileDeallocated(AttrMachineType, "its hardware has no "+target.Name+", and Azure moves it")
 	}
+	if m.size.hasTemporaryDisk && target.known && !target.hasTemporaryDisk {
+		resize.Reason += "; " + target.Name + " has no temporary disk, so the guest must do without the one that it has"
+	}
+	differences.Add(true, resize)
 	return nil
 }
 
@@ -121,8 +124,8 @@ func (m *machine) checkResize(target size, boot SKU) *platform.Error {
 	}
 	switch {
 	case !target.known || !m.size.known:
-	case m.size.hasTemporaryDisk && !target.hasTemporaryDisk:
-		return refuse("it would lose its temporary disk")
+	case m.size.hasTemporaryDisk != target.hasTemporaryDisk && value(value(m.storage().OSDisk).OSType) == armcompute.OperatingSystemTypesWindows:
+		return refuse("a Windows machine can neither gain nor lose a temporary disk")
 	case !slices.ContainsFunc(target.controllers, func(c string) bool { return strings.EqualFold(c, m.controller()) }):
 		return refuse("that has no " + m.controller() + " controller")
 	case m.zone != "" && !slices.Contains(target.zones, m.zone):

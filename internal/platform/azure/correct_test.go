@@ -86,7 +86,6 @@ func TestThePlanRefusesAResizeThatAzureWould(t *testing.T) {
 		disks     []arm.DiskSpec
 		to, words string
 	}{
-		"temporary disk":    {[]serverEdit{machineType(arm.SizeTempDisk)}, nil, arm.SizeD2sV5, "temporary disk"},
 		"controller":        {nil, nil, arm.SizeNVMeOnly, "no SCSI controller"},
 		"disk count":        {nil, []arm.DiskSpec{{Name: "a"}, {Name: "b"}, {Name: "c"}}, arm.SizeB1s, "takes 2 data disks"},
 		"zone":              {[]serverEdit{zone("3")}, nil, arm.SizeM8ms, "zone 3"},
@@ -105,6 +104,31 @@ func TestThePlanRefusesAResizeThatAzureWould(t *testing.T) {
 			r.WantWrites()
 		})
 	}
+}
+
+func TestLinuxGainsAndLosesATemporaryDisk(t *testing.T) {
+	onBothClouds(t, func(t *testing.T, r *rig) {
+		with, without := r.goal(machineType(arm.SizeTempDisk)), r.goal(machineType(arm.SizeD2sV5))
+		ref := r.create(without)
+		r.update(ref, with)
+		r.wantRunningAs(arm.SizeTempDisk)
+		cloudtest.WantEqual(t, "the plan tells of the loss", strings.Contains(r.plan(ref, without)[0].Reason, "has no temporary disk"), true)
+		r.update(ref, without)
+		r.wantRunningAs(arm.SizeD2sV5)
+	})
+}
+
+func TestWindowsNeitherGainsNorLosesATemporaryDisk(t *testing.T) {
+	onBothClouds(t, func(t *testing.T, r *rig) {
+		for from, to := range map[string]string{arm.SizeD2sV5: arm.SizeTempDisk, arm.SizeTempDisk: arm.SizeD2sV5} {
+			ref := r.create(r.goal(image(arm.WindowsImage), password, machineType(from)))
+			r.watch()
+			_, err := r.engine.UpdateServer(r.ctx(), ref, r.goal(password, machineType(to)))
+			cloudtest.WantBlame(t, err, azure.AttrMachineType, "Windows", "temporary disk")
+			r.WantWrites()
+			r.destroy(ref)
+		}
+	})
 }
 
 func TestTypeAndBootSKUChangeTogetherBothWays(t *testing.T) {

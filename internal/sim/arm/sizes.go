@@ -93,7 +93,7 @@ func (vm *machine) canReach(s *size) bool {
 
 func (vm *machine) checkResize(to *size) *fault {
 	switch {
-	case (to.tempDiskMiB > 0) != (vm.actualSize.tempDiskMiB > 0):
+	case vm.os == windows && (to.tempDiskMiB > 0) != (vm.actualSize.tempDiskMiB > 0):
 		return notAllowed("Unable to resize the VM '%s' since changing from resource disk to non-resource disk VM size and vice-versa is not allowed.", vm.name)
 	case to.controller != vm.actualSize.controller:
 		return invalid("vmSize", "The VM size '%s' cannot boot with DiskControllerType '%s'.", to.name, vm.actualSize.controller)

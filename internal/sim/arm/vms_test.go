@@ -142,7 +142,6 @@ func TestResize(t *testing.T) {
 	f := start(t, arm.Options{}).withVM()
 	f.ok(f.resize(arm.SizeD4sV5))
 	f.wantEvents(onVM(arm.Stopped), onVM(arm.VMResized), onVM(arm.Booted))
-	f.fails(f.resize(arm.SizeTempDisk), "OperationNotAllowed")
 	f.fails(f.resize(arm.SizeNVMeOnly), "InvalidParameter")
 	f.fails(f.resize(arm.SizeNoPremium), "OperationNotAllowed")
 
@@ -166,6 +165,16 @@ func TestResize(t *testing.T) {
 	equal(t, offered(), true)
 	f.ok(f.resize(arm.SizeOtherCluster))
 	f.wantEvents(onVM(arm.VMResized))
+}
+
+func TestOnlyLinuxGainsOrLosesATemporaryDisk(t *testing.T) {
+	for from, to := range map[string]string{arm.SizeD2sV5: arm.SizeTempDisk, arm.SizeTempDisk: arm.SizeD2sV5} {
+		linux, windows := start(t, arm.Options{}), start(t, arm.Options{})
+		must(linux.CreateVM(arm.VMSpec{Name: "vm", Size: from}))
+		linux.ok(linux.resize(to))
+		must(windows.CreateVM(arm.VMSpec{Name: "vm", Size: from, Image: arm.WindowsImage}))
+		windows.fails(windows.resize(to), "OperationNotAllowed")
+	}
 }
 
 func TestFailedCreateLeavesAVMAndReservesItsNIC(t *testing.T) {
