@@ -17,12 +17,15 @@ func (d *Driver) CheckAttach(attach platform.Attach, server platform.Native) *pl
 	if options.WriteAccelerator && options.Caching == ReadWrite {
 		return invalid(AttrCaching, "the write accelerator does not work with ReadWrite caching").Advise("Choose None or ReadOnly.")
 	}
+	if err := cmp.Or(d.notOnStackHub(options.WriteAccelerator, AttrWriteAccelerator), d.notOnStackHub(options.ForceDetach, AttrForceDetach)); err != nil {
+		return err
+	}
 	m, _ := server.(*machine)
 	if m != nil && options.WriteAccelerator && m.size.known && m.size.maxAccelerated == 0 {
 		return invalid(AttrWriteAccelerator, "the machine type %s has no write accelerator", m.size.Name).Advise("Use an M-series type, or remove `write_accelerator`.")
 	}
-	if err := cmp.Or(d.notOnStackHub(options.WriteAccelerator, AttrWriteAccelerator), d.notOnStackHub(options.ForceDetach, AttrForceDetach)); err != nil || attach.Volume == nil {
-		return err
+	if attach.Volume == nil {
+		return nil
 	}
 	disk := diskOf(attach.Volume)
 	if m == nil {

@@ -24,7 +24,7 @@ var (
 	computeAPI = api{"2025-04-01", "2017-12-01"}
 	diskAPI    = api{"2025-01-02", "2019-03-01"}
 	galleryAPI = api{"2024-03-03", "2019-03-01"}
-	skuAPI     = api{"2021-07-01", "2017-09-01"}
+	skuAPI     = api{current: "2021-07-01"}
 	networkAPI = api{"2025-03-01", "2018-11-01"}
 	groupAPI   = api{"2021-04-01", "2018-05-01"}
 )

@@ -109,7 +109,7 @@ func (d *Driver) imageFailure(err error, text, location string, attribute platfo
 var errNoImage = platform.Errorf(platform.NotFound, "no such image")
 
 func (d *Driver) readImage(ctx context.Context, text, location string) (*image, error) {
-	regional := joinPath("subscriptions", d.config.SubscriptionID, "providers", machineKind.namespace, "locations", location)
+	regional := d.computePath("locations", location)
 	parts := segments(text)
 	if urn := strings.Split(text, ":"); len(parts) == 1 && len(urn) > 1 {
 		return d.readMarketplaceImage(ctx, regional, urn)

@@ -68,3 +68,20 @@ func TestThePlanRefusesWhatStackHubLacks(t *testing.T) {
 	}
 	cloudtest.WantBlame(t, r.engine.CheckAttachment(r.ctx(), withOptions("", azure.DiskOptions{ForceDetach: true}), nil), azure.AttrForceDetach, "Stack Hub")
 }
+
+func TestStackHubTellsItsMachineTypesWithoutSKUs(t *testing.T) {
+	r := newRig(t, arm.Options{StackHub: true})
+	server := r.read(r.foreignVM(arm.VMSpec{Size: arm.SizeB2s}))
+	cloudtest.WantAll(t, "CPUs, memory and disks", []int{server.CPUs, int(server.MemoryMiB), server.Slots.MaxDisks}, 2, 4096, 4)
+	_, err := r.engine.PreviewServer(r.ctx(), r.goal(machineType("Standard_X1")).Spec)
+	cloudtest.WantBlame(t, err, azure.AttrMachineType, "such as "+arm.SizeB1s)
+	accelerated := platform.Attach{Options: azure.DiskOptions{WriteAccelerator: true}}
+	cloudtest.WantBlame(t, r.driver.(platform.AttachChecker).CheckAttach(accelerated, server.Native), azure.AttrWriteAccelerator, "Stack Hub")
+	r.WantCalls("GET skus list", 0)
+	r.wantVersions(map[string]string{"vmSizes": "2017-12-01"})
+
+	r.Always("GET vmSizes list", arm.Denied())
+	r.nextRun()
+	_, err = r.engine.PreviewServer(r.ctx(), r.ServerSpec("new"))
+	cloudtest.WantBlame(t, err, azure.AttrMachineType, "cannot be checked", "Reader")
+}

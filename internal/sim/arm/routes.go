@@ -63,7 +63,8 @@ var routes = []route{
 	{"DELETE networkInterfaces", inNetwork + "/networkInterfaces/*", networkAPI, (*world).deleteNIC, true},
 	{"GET subnets", inNetwork + "/virtualNetworks/*/subnets/*", networkAPI, (*world).getSubnet, false},
 
-	{"GET skus list", "/subscriptions/*/providers/Microsoft.Compute/skus", skuAPI, (*world).listSKUs, false},
+	{"GET skus list", "/subscriptions/*/providers/Microsoft.Compute/skus", cloudOnlyAPI, (*world).listSKUs, false},
+	{"GET vmSizes list", inLocation + "/vmSizes", vmAPI, (*world).listSizes, false},
 	{"GET vmimage list", inOffer + "/skus/*/versions", imageAPI, (*world).listMarketplaceVersions, false},
 	{"GET vmimage", inOffer + "/skus/*/versions/*", imageAPI, (*world).getMarketplaceVersion, false},
 	{"GET images", inCompute + "/images/*", imageAPI, (*world).getManagedImage, false},

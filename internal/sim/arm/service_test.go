@@ -140,6 +140,9 @@ func TestNICs(t *testing.T) {
 func TestStackHub(t *testing.T) {
 	f := start(t, arm.Options{StackHub: true, ADFS: true})
 	equal(t, f.send(http.MethodGet, vmURL, "").code(), "NoRegisteredProviderFound")
+	const provider = "/subscriptions/" + arm.SubscriptionID + "/providers/Microsoft.Compute"
+	equal(t, f.send(http.MethodGet, provider+"/skus?api-version=2017-09-01", "").code(), "InvalidResourceType")
+	equal(t, f.send(http.MethodGet, provider+"/locations/"+arm.Location+"/vmSizes?api-version=2017-12-01", "").status, http.StatusOK)
 	vm := f.validVM()
 	vm.Properties.StorageProfile.OSDisk.DeleteOption = new(compute.DiskDeleteOptionTypesDelete)
 	f.fails(f.put(vm), "BadRequest")

@@ -2,7 +2,6 @@ package arm
 
 import (
 	"slices"
-	"strconv"
 	"strings"
 )
 
@@ -112,81 +111,14 @@ type sizeJSON struct {
 	ResourceDiskSizeInMB int    `json:"resourceDiskSizeInMB"`
 }
 
+func (s *size) show() sizeJSON {
+	return sizeJSON{s.name, s.cpus, int(s.memoryGiB * 1024), s.dataDisks, s.tempDiskMiB}
+}
+
+func (w *world) listSizes(r *request) reply { return page(r, len(sizes), sizes, (*size).show) }
+
 // listSizesFor lists what the hardware offers. Guess: that includes sizes which other rules forbid.
 func (w *world) listSizesFor(r *request, vm *machine) reply {
 	reachable := slices.DeleteFunc(slices.Clone(sizes), func(s *size) bool { return !vm.canReach(s) })
-	return page(r, len(sizes), reachable, func(s *size) sizeJSON {
-		return sizeJSON{s.name, s.cpus, int(s.memoryGiB * 1024), s.dataDisks, s.tempDiskMiB}
-	})
-}
-
-type skuJSON struct {
-	ResourceType string            `json:"resourceType"`
-	Name         string            `json:"name"`
-	Locations    []string          `json:"locations"`
-	LocationInfo []skuLocationJSON `json:"locationInfo,omitempty"`
-	Capabilities []capabilityJSON  `json:"capabilities,omitempty"`
-	Restrictions []struct{}        `json:"restrictions"`
-}
-
-type skuLocationJSON struct {
-	Location string   `json:"location"`
-	Zones    []string `json:"zones,omitempty"`
-}
-
-type capabilityJSON struct {
-	Name  string `json:"name"`
-	Value string `json:"value"`
-}
-
-// listSKUs mixes the SKUs of disks with those of VMs, as Azure does. The API version of Stack Hub
-// has no filter.
-func (w *world) listSKUs(r *request) reply {
-	locations := []string{OtherLocation, Location}
-	if filter := r.query("$filter"); w.StackHub {
-		locations = []string{Location}
-	} else if filter != "" {
-		wanted, found := strings.CutPrefix(filter, "location eq ")
-		if !found {
-			return invalid("$filter", "Only a filter on location is supported.").reply()
-		}
-		locations = slices.DeleteFunc(locations, func(l string) bool { return !sameLocation(l, strings.Trim(wanted, "'")) })
-	}
-	var skus []skuJSON
-	for _, location := range locations {
-		add := func(resourceType, name string, zones []string, capabilities []capabilityJSON) {
-			info := []skuLocationJSON{{location, inCloud(w, zones)}}
-			skus = append(skus, skuJSON{resourceType, name, []string{location}, info, capabilities, []struct{}{}})
-		}
-		add("disks", string(StandardLRS), allZones, nil)
-		add("disks", string(PremiumLRS), allZones, nil)
-		for _, s := range sizes {
-			add("virtualMachines", s.name, s.zones(), s.capabilities())
-		}
-	}
-	return page(r, min(w.PageSize, 5), skus, func(sku skuJSON) skuJSON { return sku })
-}
-
-// capabilities leaves out what a size lacks, and the controller of a size that has only SCSI.
-func (s *size) capabilities() []capabilityJSON {
-	premium := "False"
-	if s.premium {
-		premium = "True"
-	}
-	capabilities := []capabilityJSON{
-		{"MaxResourceVolumeMB", strconv.Itoa(s.tempDiskMiB)},
-		{"vCPUs", strconv.Itoa(s.cpus)},
-		{"MemoryGB", strconv.FormatFloat(s.memoryGiB, 'f', -1, 64)},
-		{"MaxDataDiskCount", strconv.Itoa(s.dataDisks)},
-		{"MaxNetworkInterfaces", strconv.Itoa(s.nics)},
-		{"PremiumIO", premium},
-		{"CpuArchitectureType", "x64"},
-	}
-	if s.accelerators > 0 {
-		capabilities = append(capabilities, capabilityJSON{"MaxWriteAcceleratorDisksAllowed", strconv.Itoa(s.accelerators)})
-	}
-	if s.controller != scsi {
-		capabilities = append(capabilities, capabilityJSON{"DiskControllerTypes", string(s.controller)})
-	}
-	return capabilities
+	return page(r, len(sizes), reachable, (*size).show)
 }

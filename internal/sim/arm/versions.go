@@ -19,7 +19,6 @@ const (
 	diskAPI
 	networkAPI
 	imageAPI
-	skuAPI
 	// cloudOnlyAPI is what Stack Hub lacks altogether.
 	cloudOnlyAPI
 )
@@ -32,7 +31,6 @@ var stackHubVersions = map[api][2]string{
 	diskAPI:       {"2017-03-30", "2019-07-01"},
 	networkAPI:    {"2018-11-01", "2018-11-01"},
 	imageAPI:      {"2017-12-01", "2017-12-01"},
-	skuAPI:        {"2017-09-01", "2017-09-01"},
 }
 
 func (w *world) checkVersion(r *request) *fault {
