@@ -128,8 +128,8 @@ func (m *machine) checkResize(target size, boot SKU) *platform.Error {
 		return refuse("a Windows machine can neither gain nor lose a temporary disk")
 	case !slices.ContainsFunc(target.controllers, func(c string) bool { return strings.EqualFold(c, m.controller()) }):
 		return refuse("that has no " + m.controller() + " controller")
-	case m.zone != "" && !slices.Contains(target.zones, m.zone):
-		return refuse("that is not offered in the zone " + m.zone)
+	case !target.offeredIn(m.zone):
+		return refuse("that is not offered to this subscription in the zone " + m.zone)
 	case target.refuses(boot):
 		return invalid(AttrMachineType, "%s takes no Premium disks, and the boot disk is one", target.Name).Advise("Set a Standard `azure.boot_disk_sku` too, or choose another type.")
 	case slices.ContainsFunc(m.dataDisks(), func(entry *armcompute.DataDisk) bool {

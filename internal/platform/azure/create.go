@@ -46,8 +46,8 @@ func (d *Driver) blueprint(ctx context.Context, spec platform.ServerSpec) (b blu
 	if b.size, err = table.choose(options.MachineType, b.location, spec); err != nil {
 		return b, err
 	}
-	if b.zone != "" && b.size.known && !slices.Contains(b.size.zones, b.zone) {
-		return b, invalid(AttrZone, "%s is not offered in the zone %q of %s", b.size.Name, b.zone, b.location).Advise("Choose one of %q, or none.", b.size.zones)
+	if err := b.size.checkZone(b.zone, b.location); err != nil {
+		return b, err
 	}
 	if len(spec.Networks) == 0 && !spec.NetworksPending {
 		return b, invalid(platform.AttrNetworks, "a server on Azure needs a network").Advise("Give it a subnet under `networks`.")

@@ -128,11 +128,7 @@ func TestAnyNotFoundIsAMissingImage(t *testing.T) {
 
 func TestAMissingGroupOrSubscriptionIsNotAMissingImage(t *testing.T) {
 	r := newRig(t, arm.Options{})
-	preview := func(text string) error {
-		r.nextRun()
-		_, err := r.engine.PreviewServer(r.ctx(), r.goal(image(text)).Spec)
-		return err
-	}
+	preview := func(text string) error { return r.preview(image(text)) }
 	cloudtest.WantBlame(t, preview(strings.Replace(arm.GalleryImageID, "/"+arm.Group+"/", "/none/", 1)), platform.AttrImage, `there is no resource group "none"`)
 	cloudtest.WantBlame(t, preview(strings.Replace(arm.ManagedImageID, arm.SubscriptionID, arm.ClientID, 1)), platform.AttrImage, "no subscription "+arm.ClientID)
 	r.Config.ResourceGroup = "none"

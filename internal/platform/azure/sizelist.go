@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
+
 	"github.com/berth/terraform-provider-berth/internal/platform"
 	"github.com/berth/terraform-provider-berth/internal/platform/driverkit"
 )
@@ -56,7 +58,7 @@ func (d *Driver) listSKUs(ctx context.Context, location string) (sizes []size, _
 	skus, err := list[resourceSKU](ctx, d, d.url(d.computePath("skus"), skuAPI)+"&$filter="+filter)
 	for _, sku := range skus {
 		if sku.ResourceType == machineKind.collection && hasLocation(sku.Locations, location) {
-			sizes = append(sizes, sku.size())
+			sizes = append(sizes, sku.size(location))
 		}
 	}
 	return sizes, err
@@ -71,9 +73,29 @@ type resourceSKU struct {
 	Locations          []string
 	Capabilities       []struct{ Name, Value string }
 	LocationInfo       []struct{ Zones []string }
+	Restrictions       []restriction
 }
 
-func (s resourceSKU) size() size {
+type restriction struct {
+	Type       armcompute.ResourceSKURestrictionsType
+	ReasonCode armcompute.ResourceSKURestrictionsReasonCode
+	// Values are locations, whatever the type.
+	Values          []string
+	RestrictionInfo struct{ Locations, Zones []string }
+}
+
+func (s *size) restrict(by restriction, location string) {
+	switch {
+	case by.ReasonCode != armcompute.ResourceSKURestrictionsReasonCodeNotAvailableForSubscription:
+	case !hasLocation(slices.Concat(by.Values, by.RestrictionInfo.Locations), location):
+	case by.Type == armcompute.ResourceSKURestrictionsTypeLocation:
+		s.withheld = true
+	case by.Type == armcompute.ResourceSKURestrictionsTypeZone:
+		s.zones = slices.DeleteFunc(s.zones, func(zone string) bool { return slices.Contains(by.RestrictionInfo.Zones, zone) })
+	}
+}
+
+func (s resourceSKU) size(location string) size {
 	values := map[string]string{}
 	for _, capability := range s.Capabilities {
 		values[capability.Name] = capability.Value
@@ -96,6 +118,10 @@ func (s resourceSKU) size() size {
 	}
 	for _, info := range s.LocationInfo {
 		result.zones = append(result.zones, info.Zones...)
+	}
+	slices.Sort(result.zones)
+	for _, each := range s.Restrictions {
+		result.restrict(each, location)
 	}
 	return result
 }

@@ -1,6 +1,7 @@
 package azure
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
@@ -16,6 +17,8 @@ type size struct {
 	maxDisks, maxAccelerated       int
 	hasTemporaryDisk, takesPremium bool
 	controllers, zones             []string
+	// withheld means that the subscription gets no more machines of it here. Those that it has go on.
+	withheld bool
 }
 
 // sizeTable is by the name in lower case.
@@ -39,6 +42,9 @@ func (t sizeTable) choose(name, location string, spec platform.ServerSpec) (size
 	chosen := t.find(name)
 	var failure *platform.Error
 	switch {
+	case chosen.withheld:
+		failure = invalid(AttrMachineType, "Azure does not offer %s to this subscription in %s", chosen.Name, location).
+			Advise("Ask Azure's support for it, or choose another%s.", t.suggest(spec))
 	case chosen.known:
 		failure = chosen.CheckMinimums(spec)
 	case name == "":
@@ -58,9 +64,27 @@ func (t sizeTable) choose(name, location string, spec platform.ServerSpec) (size
 func (t sizeTable) suggest(spec platform.ServerSpec) string {
 	var types []driverkit.MachineType
 	for _, each := range t {
-		types = append(types, each.MachineType)
+		if !each.withheld && each.offeredIn(serverOptions(spec).Zone) {
+			types = append(types, each.MachineType)
+		}
 	}
 	return driverkit.Suggest(types, spec)
+}
+
+// offeredIn takes no zone for the location as a whole.
+func (s size) offeredIn(zone string) bool {
+	return zone == "" || !s.known || slices.Contains(s.zones, zone)
+}
+
+func (s size) checkZone(zone, location string) *platform.Error {
+	if s.offeredIn(zone) {
+		return nil
+	}
+	failure := invalid(AttrZone, "%s is not offered to this subscription in the zone %q of %s", s.Name, zone, location)
+	if len(s.zones) == 0 {
+		return failure.Advise("Remove `zone`, or choose another type.")
+	}
+	return failure.Advise("Choose one of %q, or none.", s.zones)
 }
 
 func (s size) refuses(sku SKU) bool { return s.known && !s.takesPremium && sku.premium() }

@@ -142,6 +142,12 @@ func (s *Sim) SetSoldOut(size string, soldOut bool) {
 	s.world.locked(func() { s.world.soldOut.put(size, soldOut) })
 }
 
+// RestrictSize withholds a VM size from the subscription in some zones of Location, or with none
+// given in all of it. VMs that have the size keep it.
+func (s *Sim) RestrictSize(size string, zones ...string) {
+	s.world.locked(func() { s.world.restrictions.put(size, &restriction{zones}) })
+}
+
 // PublishImageVersion adds the version that "latest" resolves to from now on. The image is one of
 // the stock constants.
 func (s *Sim) PublishImageVersion(name, version string) error {

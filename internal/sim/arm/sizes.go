@@ -73,15 +73,25 @@ func (s *size) zones() []string {
 	return allZones
 }
 
-func sizeIn(name, zone string) (*size, *fault) {
+// restriction withholds a size in some zones of Location, or without any in all of it.
+type restriction struct{ zones []string }
+
+func (r *restriction) covers(vm *machine) bool {
+	return r != nil && vm.location == Location && (len(r.zones) == 0 || slices.Contains(r.zones, vm.zone))
+}
+
+// sizeFor finds a size that a VM is to take.
+func (w *world) sizeFor(vm *machine, name string) (*size, *fault) {
 	s := find(sizes, func(s *size) bool { return strings.EqualFold(s.name, name) })
 	switch {
 	case name == "":
 		return nil, required("vmSize")
 	case s == nil:
 		return nil, invalid("vmSize", "The value %s provided for the VM size is not valid.", name)
-	case zone != "" && !slices.Contains(s.zones(), zone):
-		return nil, conflict("SkuNotAvailable", "The requested VM size %s is not available in zone '%s'.", name, zone)
+	case w.restrictions.get(name).covers(vm):
+		return nil, conflict("SkuNotAvailable", "The requested VM size %s is not available in location '%s' for this subscription.", name, vm.location)
+	case vm.zone != "" && !slices.Contains(s.zones(), vm.zone):
+		return nil, conflict("SkuNotAvailable", "The requested VM size %s is not available in zone '%s'.", name, vm.zone)
 	}
 	return s, nil
 }

@@ -12,12 +12,34 @@ type skuJSON struct {
 	Locations    []string          `json:"locations"`
 	LocationInfo []skuLocationJSON `json:"locationInfo,omitempty"`
 	Capabilities []capabilityJSON  `json:"capabilities,omitempty"`
-	Restrictions []struct{}        `json:"restrictions"`
+	Restrictions []restrictionJSON `json:"restrictions"`
 }
 
 type skuLocationJSON struct {
 	Location string   `json:"location"`
 	Zones    []string `json:"zones,omitempty"`
+}
+
+type restrictionJSON struct {
+	Type       string   `json:"type"`
+	Values     []string `json:"values"`
+	ReasonCode string   `json:"reasonCode"`
+	Info       struct {
+		Locations []string `json:"locations"`
+		Zones     []string `json:"zones,omitempty"`
+	} `json:"restrictionInfo"`
+}
+
+// show has the location in its values, also for zones. Those stay in the SKU's locationInfo.
+func (r *restriction) show(location string) []restrictionJSON {
+	if r == nil || location != Location {
+		return []restrictionJSON{}
+	}
+	out := restrictionJSON{Type: "Location", Values: []string{location}, ReasonCode: "NotAvailableForSubscription"}
+	if out.Info.Locations, out.Info.Zones = out.Values, r.zones; len(r.zones) > 0 {
+		out.Type = "Zone"
+	}
+	return []restrictionJSON{out}
 }
 
 type capabilityJSON struct {
@@ -39,7 +61,7 @@ func (w *world) listSKUs(r *request) reply {
 	for _, location := range locations {
 		add := func(resourceType, name string, zones []string, capabilities []capabilityJSON) {
 			info := []skuLocationJSON{{location, zones}}
-			skus = append(skus, skuJSON{resourceType, name, []string{location}, info, capabilities, []struct{}{}})
+			skus = append(skus, skuJSON{resourceType, name, []string{location}, info, capabilities, w.restrictions.get(name).show(location)})
 		}
 		add("disks", string(StandardLRS), allZones, nil)
 		add("disks", string(PremiumLRS), allZones, nil)

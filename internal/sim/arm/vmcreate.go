@@ -79,7 +79,7 @@ func (w *world) newMachine(id string, sent vmJSON) (*machine, *image, *fault) {
 	}
 	p := sent.Properties.known
 	vm := &machine{resource: res, plan: sent.Plan, image: p.Storage.Image, version: 1}
-	if vm.size, f = sizeIn(p.Hardware.VMSize, vm.zone); f != nil {
+	if vm.size, f = w.sizeFor(vm, p.Hardware.VMSize); f != nil {
 		return nil, nil, f
 	}
 	if differs(p.Storage.Controller, vm.size.controller) {

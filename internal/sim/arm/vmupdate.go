@@ -59,7 +59,7 @@ func (w *world) updateVM(vm *machine, sent vmJSON, put bool, faults simkit.Fault
 	next.takeSettings(sent.Properties)
 	var f *fault
 	if differs(p.Hardware.VMSize, vm.size.name) {
-		if next.size, f = sizeIn(p.Hardware.VMSize, vm.zone); f != nil {
+		if next.size, f = w.sizeFor(vm, p.Hardware.VMSize); f != nil {
 			return nil, f
 		}
 		if f := vm.checkResize(next.size); f != nil {

@@ -34,6 +34,7 @@ type world struct {
 	scaleSets      table[*scaleSet]
 	encryptionSets table[*resource]
 	soldOut        table[bool]
+	restrictions   table[*restriction]
 
 	operations table[*operation]
 	running    []*operation
