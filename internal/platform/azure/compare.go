@@ -128,6 +128,8 @@ func (m *machine) checkResize(target size, boot SKU) *platform.Error {
 		return refuse("a Windows machine can neither gain nor lose a temporary disk")
 	case !slices.ContainsFunc(target.controllers, func(c string) bool { return strings.EqualFold(c, m.controller()) }):
 		return refuse("that has no " + m.controller() + " controller")
+	case m.hasTrustedLaunch() && target.lacksTrustedLaunch:
+		return refuse("that has no Trusted Launch")
 	case !target.offeredIn(m.zone):
 		return refuse("that is not offered to this subscription in the zone " + m.zone)
 	case target.refuses(boot):

@@ -46,7 +46,7 @@ func (d *Driver) blueprint(ctx context.Context, spec platform.ServerSpec) (b blu
 	if b.size, err = table.choose(options.MachineType, b.location, spec); err != nil {
 		return b, err
 	}
-	if err := b.size.checkZone(b.zone, b.location); err != nil {
+	if err := cmp.Or(b.size.checkZone(b.zone, b.location), b.image.checkSecurity(b.size)); err != nil {
 		return b, err
 	}
 	if len(spec.Networks) == 0 && !spec.NetworksPending {
@@ -175,9 +175,7 @@ func (d *Driver) CreateServer(ctx context.Context, birth platform.ServerBirth) (
 	if err == nil {
 		vm := d.newMachine(b, birth, nics)
 		err = d.putMachine(ctx, b.id, vm)
-		if refusal := answerOf(err); refusal != nil && !refusal.late && strings.EqualFold(refusal.Target, "osDisk.diskSizeGB") {
-			// The size is a minimum, and the image's own is larger.
-			vm.Properties.StorageProfile.OSDisk.DiskSizeGB = nil
+		for fitToImage(vm.Properties, answerOf(err)) {
 			err = d.putMachine(ctx, b.id, vm)
 		}
 		nameLost = platform.Is(err, platform.Conflict)
@@ -197,6 +195,23 @@ func (d *Driver) CreateServer(ctx context.Context, birth platform.ServerBirth) (
 		}
 	}
 	return nil, err
+}
+
+// fitToImage takes up what only a refusal tells about the image, and reports whether that changed anything.
+func fitToImage(vm *armcompute.VirtualMachineProperties, refusal *answer) bool {
+	switch boot := vm.StorageProfile.OSDisk; {
+	case refusal == nil || refusal.late:
+		return false
+	case boot.DiskSizeGB != nil && strings.EqualFold(refusal.Target, "osDisk.diskSizeGB"):
+		// The size is a minimum, and the image's own is larger.
+		boot.DiskSizeGB = nil
+	case vm.SecurityProfile == nil && strings.Contains(refusal.Message, "with 'TrustedLaunch' security type"):
+		// The account may deploy the image, but not read it.
+		vm.SecurityProfile = securityProfile(armcompute.SecurityTypesTrustedLaunch)
+	default:
+		return false
+	}
+	return true
 }
 
 func (d *Driver) putMachine(ctx context.Context, id resourceID, vm armcompute.VirtualMachine) error {
@@ -233,7 +248,7 @@ func (d *Driver) newMachine(b blueprint, birth platform.ServerBirth, nics []nic)
 		Tags: toSDKTags(driverkit.Tags{}.WithMetadata(birth.Spec.Metadata).WithMarks(birth.Marks)),
 		Properties: &armcompute.VirtualMachineProperties{
 			HardwareProfile: b.size.hardware(), AdditionalCapabilities: b.properties.AdditionalCapabilities,
-			StorageProfile: storage, OSProfile: b.login, NetworkProfile: networkProfile(nics),
+			StorageProfile: storage, OSProfile: b.login, NetworkProfile: networkProfile(nics), SecurityProfile: securityProfile(b.image.security),
 		},
 	}
 	if b.scaleSet != "" {

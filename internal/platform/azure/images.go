@@ -27,6 +27,8 @@ type image struct {
 	specialized bool
 	dataLUNs    []int32
 	plan        *armcompute.Plan
+	// security is the type that its machines must have, if any.
+	security armcompute.SecurityTypes
 }
 
 // imageRecord has the fields that matter of every kind of image, definition and version.
@@ -40,6 +42,7 @@ type imageRecord struct {
 			OperatingSystem armcompute.OperatingSystemTypes
 		}
 		DataDiskImages    []struct{ LUN int32 }
+		Features          []property
 		ExcludeFromLatest bool
 		PublishingProfile struct{ ExcludeFromLatest bool }
 		StorageProfile    struct {
@@ -56,6 +59,7 @@ func (i *image) learn(record imageRecord) {
 	p := record.Properties
 	i.os = cmp.Or(i.os, p.OSType, p.OSDiskImage.OperatingSystem, p.StorageProfile.OSDisk.OSType)
 	i.specialized = i.specialized || cmp.Or(p.OSState, p.StorageProfile.OSDisk.OSState) == armcompute.OperatingSystemStateTypesSpecialized
+	i.security = cmp.Or(i.security, requiredSecurity(p.Features))
 	if plan := cmp.Or(p.Plan, p.PurchasePlan); plan != nil && plan.Name != "" {
 		i.plan = &armcompute.Plan{Name: &plan.Name, Product: &plan.Product, Publisher: &plan.Publisher}
 	}

@@ -71,7 +71,7 @@ func hasLocation(locations []string, location string) bool {
 type resourceSKU struct {
 	Name, ResourceType string
 	Locations          []string
-	Capabilities       []struct{ Name, Value string }
+	Capabilities       []property
 	LocationInfo       []struct{ Zones []string }
 	Restrictions       []restriction
 }
@@ -110,6 +110,8 @@ func (s resourceSKU) size(location string) size {
 		hasTemporaryDisk: number("MaxResourceVolumeMB") > 0, takesPremium: !strings.EqualFold(values["PremiumIO"], "False"),
 		controllers: []string{scsi},
 	}
+	// Trusted Launch needs generation 2, so the older types lack it without saying so.
+	result.lacksTrustedLaunch = strings.EqualFold(values["TrustedLaunchDisabled"], "True") || strings.EqualFold(values["HyperVGenerations"], "V1")
 	if usable := int(number("vCPUsAvailable")); usable > 0 {
 		result.CPUs = usable
 	}

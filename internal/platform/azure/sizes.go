@@ -16,6 +16,7 @@ type size struct {
 	known                          bool
 	maxDisks, maxAccelerated       int
 	hasTemporaryDisk, takesPremium bool
+	lacksTrustedLaunch             bool
 	controllers, zones             []string
 	// withheld means that the subscription gets no more machines of it here. Those that it has go on.
 	withheld bool

@@ -4,6 +4,9 @@ import (
 	"github.com/berth/terraform-provider-berth/internal/platform/driverkit"
 )
 
+// property is a feature of an image, or a capability of a machine type.
+type property struct{ Name, Value string }
+
 // value is what a pointer of the SDK's points at, or zero.
 func value[T any](pointer *T) (zero T) {
 	if pointer == nil {

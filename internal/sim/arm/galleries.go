@@ -55,7 +55,8 @@ func (w *world) getDefinition(_ *request, img *image) reply {
 		OSState          osState           `json:"osState"`
 		HyperVGeneration string            `json:"hyperVGeneration"`
 		Identifier       map[string]string `json:"identifier"`
-	}{img.os, img.osState(), w.generation(), map[string]string{"publisher": "berth", "offer": "linux", "sku": lastSegment(img.id)}}))
+		Features         []featureJSON     `json:"features,omitempty"`
+	}{img.os, img.osState(), w.generation(), map[string]string{"publisher": "berth", "offer": "linux", "sku": lastSegment(img.id)}, img.features()}))
 }
 
 type publishingJSON struct {

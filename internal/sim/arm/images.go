@@ -38,6 +38,7 @@ type image struct {
 	id                     string
 	os                     osType
 	specialized, needsPlan bool
+	security               securityType
 	dataLUNs               []int
 	// versions is oldest first, and empty for a managed image.
 	versions []string

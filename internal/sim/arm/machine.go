@@ -23,12 +23,13 @@ const (
 type machine struct {
 	resource
 	model
-	plan    plan
-	image   imageReference
-	os      osType
-	profile *osProfile
-	nics    []pluggedNIC
-	version int
+	plan     plan
+	image    imageReference
+	os       osType
+	security securityProfile
+	profile  *osProfile
+	nics     []pluggedNIC
+	version  int
 	// madeBy is the body of the PUT that made the VM, until anything changes it.
 	madeBy string
 

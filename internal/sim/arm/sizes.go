@@ -18,7 +18,7 @@ const (
 	SizeNVMeOnly  = "Standard_D2s_v6"
 	SizeNoPremium = "Standard_D2_v5"
 	// SizeM8ms takes one disk with a write accelerator, and SizeM128s sixteen. Both are in the zones
-	// 1 and 2 only.
+	// 1 and 2 only, and lack Trusted Launch.
 	SizeM8ms  = "Standard_M8ms"
 	SizeM128s = "Standard_M128s"
 	// SizeOtherCluster is like the Ds_v5 sizes, but a VM must be deallocated to go there or back.
@@ -93,7 +93,7 @@ func (w *world) sizeFor(vm *machine, name string) (*size, *fault) {
 	case vm.zone != "" && !slices.Contains(s.zones(), vm.zone):
 		return nil, conflict("SkuNotAvailable", "The requested VM size %s is not available in zone '%s'.", name, vm.zone)
 	}
-	return s, nil
+	return s, s.checkSecurity(vm.security.Type)
 }
 
 func (vm *machine) canReach(s *size) bool {

@@ -90,6 +90,9 @@ func (s *size) capabilities() []capabilityJSON {
 	if s.accelerators > 0 {
 		capabilities = append(capabilities, capabilityJSON{"MaxWriteAcceleratorDisksAllowed", strconv.Itoa(s.accelerators)})
 	}
+	if !s.takesTrustedLaunch() {
+		capabilities = append(capabilities, capabilityJSON{"TrustedLaunchDisabled", "True"})
+	}
 	if s.controller != scsi {
 		capabilities = append(capabilities, capabilityJSON{"DiskControllerTypes", string(s.controller)})
 	}

@@ -65,8 +65,11 @@ const (
 	SpecializedImageID = stockCompute + "/galleries/gallery/images/specialized"
 	// GalleryDataImageID has a data disk of 16 GiB on LUN 1.
 	GalleryDataImageID = stockCompute + "/galleries/gallery/images/with-data"
-	SharedImageID      = "/SharedGalleries/" + TenantID + "-SHARED/Images/linux"
-	CommunityImageID   = "/CommunityGalleries/community-" + TenantID + "/Images/linux"
+	// These two make only VMs of their security type. GalleryImageID makes those and standard ones.
+	TrustedLaunchImageID = stockCompute + "/galleries/gallery/images/trusted"
+	ConfidentialImageID  = stockCompute + "/galleries/gallery/images/confidential"
+	SharedImageID        = "/SharedGalleries/" + TenantID + "-SHARED/Images/linux"
+	CommunityImageID     = "/CommunityGalleries/community-" + TenantID + "/Images/linux"
 )
 
 // The scale sets, which span the zones 1 and 2, and the disk encryption sets. Stack Hub has none.
@@ -95,7 +98,9 @@ func (w *world) addStock() {
 	if w.StackHub {
 		return
 	}
-	w.addGalleryImage(ownGallery, GalleryImageID)
+	w.addGalleryImage(ownGallery, GalleryImageID).security = eitherSupported
+	w.addGalleryImage(ownGallery, TrustedLaunchImageID).security = trustedLaunch
+	w.addGalleryImage(ownGallery, ConfidentialImageID).security = confidentialVM
 	w.addGalleryImage(ownGallery, SpecializedImageID).specialized = true
 	w.addGalleryImage(ownGallery, GalleryDataImageID).dataLUNs = []int{1}
 	w.addGalleryImage(sharedGallery, SharedImageID)

@@ -60,7 +60,7 @@ func (w *world) checkVersion(r *request) *fault {
 var newerFields = []string{
 	"toBeDetached", "detachOption", "deleteOption", "zones", "maxShares", "diskEncryptionSet", "diskEncryptionSetId",
 	"virtualMachineScaleSet", "diskControllerType", "galleryImageReference", "sharedGalleryImageId",
-	"communityGalleryImageId", "networkAccessPolicy", "publicNetworkAccess", "userData",
+	"communityGalleryImageId", "networkAccessPolicy", "publicNetworkAccess", "userData", "securityProfile", "logicalSectorSize",
 }
 
 func (w *world) checkStackHubFields(r *request) *fault {

@@ -16,11 +16,12 @@ type VM struct {
 	Size, ActualSize string
 	Zone, ScaleSetID string
 	// ImageVersion is what the image resolved to.
-	ImageVersion string
-	Tags         map[string]string
-	State        ProvisioningState
-	Power        PowerState
-	Boots        int
+	ImageVersion  string
+	Tags          map[string]string
+	State         ProvisioningState
+	Power         PowerState
+	TrustedLaunch bool
+	Boots         int
 
 	ComputerName, AdminUsername, AdminPassword string
 	SSHKeys                                    []string
@@ -122,7 +123,7 @@ func (vm *machine) view() VM {
 	v := VM{
 		ID: vm.id, Name: vm.name, UniqueID: vm.uid, Size: vm.size.name, ActualSize: vm.actualSize.name,
 		Zone: vm.zone, ScaleSetID: vm.scaleSet, ImageVersion: vm.image.Exact, Tags: maps.Clone(vm.tags),
-		State: vm.state, Power: vm.power, Boots: vm.boots, OSDiskID: vm.osDisk.disk.id,
+		State: vm.state, Power: vm.power, Boots: vm.boots, OSDiskID: vm.osDisk.disk.id, TrustedLaunch: vm.security.Type == trustedLaunch,
 	}
 	if p := vm.profile; p != nil {
 		data, _ := base64.StdEncoding.DecodeString(p.CustomData)

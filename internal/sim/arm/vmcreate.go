@@ -78,7 +78,7 @@ func (w *world) newMachine(id string, sent vmJSON) (*machine, *image, *fault) {
 		return nil, nil, badRequest("InvalidResourceName", "The name of a VM cannot be all digits.")
 	}
 	p := sent.Properties.known
-	vm := &machine{resource: res, plan: sent.Plan, image: p.Storage.Image, version: 1}
+	vm := &machine{resource: res, plan: sent.Plan, image: p.Storage.Image, security: p.Security, version: 1}
 	if vm.size, f = w.sizeFor(vm, p.Hardware.VMSize); f != nil {
 		return nil, nil, f
 	}
@@ -98,7 +98,7 @@ func (w *world) newMachine(id string, sent vmJSON) (*machine, *image, *fault) {
 		return nil, nil, f
 	}
 	vm.image.Exact = version
-	return vm, img, img.checkPlan(sent.Plan)
+	return vm, img, cmp.Or(img.checkPlan(sent.Plan), img.checkSecurity(p.Security.Type))
 }
 
 func (w *world) newOSDisk(vm *machine, img *image, link diskLink) (s slot, f *fault) {

@@ -37,9 +37,10 @@ type vmProperties struct {
 	Hardware struct {
 		VMSize string `json:"vmSize"`
 	} `json:"hardwareProfile"`
-	Capabilities *capabilities  `json:"additionalCapabilities,omitempty"`
-	Storage      storageProfile `json:"storageProfile"`
-	OS           *osProfile     `json:"osProfile,omitempty"`
+	Capabilities *capabilities   `json:"additionalCapabilities,omitempty"`
+	Storage      storageProfile  `json:"storageProfile"`
+	OS           *osProfile      `json:"osProfile,omitempty"`
+	Security     securityProfile `json:"securityProfile,omitzero"`
 	Network      struct {
 		Interfaces []nicLink `json:"networkInterfaces"`
 	} `json:"networkProfile"`

@@ -48,7 +48,7 @@ func (w *world) answerVM(r *request, vm *machine) vmJSON {
 }
 
 func (w *world) showVM(vm *machine) vmJSON {
-	p := vmProperties{ProvisioningState: vm.state, VMID: vm.uid, TimeCreated: inCloud(w, vm.created)}
+	p := vmProperties{ProvisioningState: vm.state, VMID: vm.uid, Security: vm.security, TimeCreated: inCloud(w, vm.created)}
 	p.Hardware.VMSize = vm.size.name
 	if vm.ultraSSD {
 		p.Capabilities = &capabilities{UltraSSDEnabled: true}

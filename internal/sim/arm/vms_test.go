@@ -69,6 +69,7 @@ func TestCreateRules(t *testing.T) {
 		"shared as own":    {image(&compute.ImageReference{ID: new(arm.SharedImageID)}), "InvalidParameter"},
 		"specialized":      {image(&compute.ImageReference{ID: new(arm.SpecializedImageID)}), "InvalidParameter"},
 		"no such version":  {image(urn("Canonical:ubuntu-24_04-lts:server:1.0.0")), "PlatformImageNotFound"},
+		"Trusted Launch":   {image(&compute.ImageReference{ID: new(arm.TrustedLaunchImageID)}), "BadRequest"},
 		"no plan":          {image(urn(arm.PlanImage)), "VMMarketplaceInvalidInput"},
 		"keys for Windows": {image(urn(arm.WindowsImage)), "InvalidParameter"},
 		"flexible":         {member(arm.FlexibleScaleSetID, "2"), ""},

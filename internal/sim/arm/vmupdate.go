@@ -107,6 +107,8 @@ func (vm *machine) checkFixedFields(sent vmJSON) *fault {
 		return immutable("plan")
 	case p.Storage.Image != (imageReference{}) && differs(p.Storage.Image.String(), vm.image.String()):
 		return immutable("imageReference")
+	case differs(p.Security.Type, vm.security.Type):
+		return immutable("securityProfile.securityType")
 	case differs(p.Storage.Controller, vm.actualSize.controller):
 		return immutable("diskControllerType")
 	case p.Capabilities != nil && p.Capabilities.UltraSSDEnabled != vm.ultraSSD && vm.allocated():
