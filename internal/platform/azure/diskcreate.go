@@ -11,55 +11,6 @@ import (
 	"github.com/berth/terraform-provider-berth/internal/platform/driverkit"
 )
 
-// origin is what a new disk is made from.
-type origin struct {
-	data *armcompute.CreationData
-	// sizeGiB is 0 for an image, which does not tell.
-	sizeGiB    int64
-	incomplete bool
-}
-
-func (d *Driver) origin(ctx context.Context, source platform.Source) (origin, error) {
-	from := diskKind
-	switch source.Kind {
-	case platform.SourceNone:
-		return origin{data: &armcompute.CreationData{CreateOption: new(armcompute.DiskCreateOptionEmpty)}}, nil
-	case platform.SourceFile, platform.SourceBackup:
-		return origin{}, invalid(platform.AttrSource, "Azure makes no volume from `%s`", source.Kind).Advise("Use `volume_id`, `snapshot_id` or `image`; import a disk that exists.")
-	case platform.SourceImage:
-		found, err := d.image(ctx, source.Value, platform.AttrSource)
-		if err != nil {
-			return origin{}, err
-		}
-		if data := found.asDiskSource(); data != nil {
-			return origin{data: data}, nil
-		}
-		return origin{}, invalid(platform.AttrSource, "Azure makes a disk only from a marketplace or gallery image that the account may read").Advise("Use one of those, or a snapshot.")
-	case platform.SourceSnapshot:
-		from = snapshotKind
-	case platform.SourceVolume:
-	}
-	id, err := d.reference(from, source.Value, platform.AttrSource)
-	if err != nil {
-		return origin{}, err
-	}
-	record, err := get[struct {
-		Properties struct {
-			DiskSizeGB        int64
-			CompletionPercent *float64
-		}
-	}](ctx, d, id.path(), diskAPI)
-	if platform.Is(err, platform.NotFound) {
-		err = invalid(platform.AttrSource, "there is no %s %s", from.noun, id).Advise("Check its id.")
-	}
-	const whole = 100
-	done := record.Properties.CompletionPercent
-	return origin{
-		data:    &armcompute.CreationData{CreateOption: new(armcompute.DiskCreateOptionCopy), SourceResourceID: new(id.String())},
-		sizeGiB: record.Properties.DiskSizeGB, incomplete: done != nil && *done < whole,
-	}, err
-}
-
 // PreviewVolume implements platform.Driver.
 func (d *Driver) PreviewVolume(ctx context.Context, spec platform.VolumeSpec) (platform.VolumePreview, error) {
 	preview, options := platform.VolumePreview{Place: d.groupPath(), ID: d.named(diskKind, spec.Name).String()}, volumeOptions(spec)
@@ -69,7 +20,7 @@ func (d *Driver) PreviewVolume(ctx context.Context, spec platform.VolumeSpec) (p
 	if _, err := d.encryptionSet(options.EncryptionSet, AttrEncryptionSet); err != nil {
 		return preview, err
 	}
-	_, err := d.origin(ctx, spec.Source)
+	_, err := d.origin(ctx, spec)
 	return preview, err
 }
 
@@ -104,7 +55,7 @@ func (d *Driver) newDisk(ctx context.Context, spec platform.VolumeSpec, marks pl
 	if err != nil {
 		return record, err
 	}
-	from, err := d.origin(ctx, spec.Source)
+	from, err := d.origin(ctx, spec)
 	if err != nil {
 		return record, err
 	}

@@ -82,13 +82,25 @@ func (s *Sim) SetHeldByGuest(name string, held bool) error {
 	return s.alterDisk(name, func(_ *world, d *disk) { d.heldByGuest = held })
 }
 
-// CreateSnapshot makes a complete snapshot of a disk and returns its id.
+// CreateSnapshot makes a full snapshot of a disk and returns its id.
 func (s *Sim) CreateSnapshot(name, source string) (string, error) {
+	return s.createSnapshot(name, source, false)
+}
+
+// CreateIncrementalSnapshot is CreateSnapshot for the only kind that Premium v2 and Ultra disks have.
+func (s *Sim) CreateIncrementalSnapshot(name, source string) (string, error) {
+	return s.createSnapshot(name, source, true)
+}
+
+func (s *Sim) createSnapshot(name, source string, incremental bool) (string, error) {
 	id := qualify(typeSnapshot, name)
 	return id, alter(s, &s.world.disks, qualify(typeDisk, source), func(w *world, d *disk) *fault {
+		if d.sku.tunable() && !incremental {
+			return invalid("incremental", "A %s disk has only incremental snapshots.", d.sku)
+		}
 		f := checkNew(w, &w.snapshots, id)
 		if f == nil {
-			w.snapshots.put(id, &snapshot{w.stockResource(id), content{d.sizeGiB, d.os}, d.id, 100})
+			w.snapshots.put(id, &snapshot{w.stockResource(id), d.content(), d.id, 100, incremental})
 		}
 		return f
 	})

@@ -21,20 +21,28 @@ type creationData struct {
 	SourceID     string         `json:"sourceResourceId,omitempty"`
 	Image        imageReference `json:"imageReference,omitzero"`
 	GalleryImage imageReference `json:"galleryImageReference,omitzero"`
+	SectorBytes  int            `json:"logicalSectorSize,omitempty"`
 }
 
 // content is what a disk takes over from its source.
 type content struct {
 	sizeGiB int
 	os      osType
+	// sectorBytes is 0 for the 512 of an SKU that has no choice.
+	sectorBytes int
 }
+
+const smallSector, largeSector = 512, 4096
+
+func (d *disk) content() content { return content{d.sizeGiB, d.os, d.creation.SectorBytes} }
 
 type snapshot struct {
 	resource
 	content
 	sourceID string
 	// percent is how much of it has been copied.
-	percent int
+	percent     int
+	incremental bool
 }
 
 // newDisk makes a disk that is not yet in the world.
@@ -56,7 +64,25 @@ func (w *world) newDisk(id string, sent diskJSON) (*disk, *fault) {
 	if d.sizeGiB < source.sizeGiB {
 		return nil, invalid("diskSizeGB", "The size %d GB is smaller than the %d GB of the source.", d.sizeGiB, source.sizeGiB)
 	}
-	return d, nil
+	if d.sku.tunable() {
+		d.creation.SectorBytes = cmp.Or(d.creation.SectorBytes, largeSector)
+	}
+	return d, w.checkSectors(d, source)
+}
+
+// checkSectors judges a new disk. Guess: a copy does not inherit its sector size, and that of a
+// disk follows the rules for an incremental snapshot.
+func (w *world) checkSectors(d *disk, source content) *fault {
+	sector, snap := d.creation.SectorBytes, w.snapshots.get(d.creation.SourceID)
+	switch {
+	case sector != 0 && (!d.sku.tunable() || (sector != smallSector && sector != largeSector)):
+		return invalid("creationData.logicalSectorSize", "A %s disk cannot have the logical sector size %d.", d.sku, sector)
+	case d.creation.CreateOption != empty && cmp.Or(sector, smallSector) != cmp.Or(source.sectorBytes, smallSector):
+		return invalid("creationData.logicalSectorSize", "The logical sector size of the disk is not that of its source.")
+	case d.sku.tunable() && snap != nil && !snap.incremental:
+		return invalid("creationData.sourceResourceId", "A %s disk can be made only from an incremental snapshot.", d.sku)
+	}
+	return nil
 }
 
 func (w *world) contentOf(p diskProperties, location string) (content, *fault) {
@@ -84,7 +110,7 @@ func (w *world) copyContent(id, location string) (content, *fault) {
 	case d != nil && d.location != location, s != nil && s.location != location:
 		return content{}, badRequest("BadRequest", "The source %s is in another location.", id)
 	case d != nil && d.ready:
-		return content{d.sizeGiB, d.os}, nil
+		return d.content(), nil
 	case s != nil && s.percent == 100:
 		return s.content, nil
 	default:
@@ -112,7 +138,7 @@ func (w *world) imageContent(c creationData) (content, *fault) {
 	case (img.source == marketplace || img.source == ownGallery) && lastSegment(id) != version:
 		return content{}, invalid("creationData", "The image reference must be the id of an image version.")
 	case lun == nil:
-		return content{img.sizeGiB(), img.os}, nil
+		return content{sizeGiB: img.sizeGiB(), os: img.os}, nil
 	case slices.Contains(img.dataLUNs, *lun):
 		return content{sizeGiB: imageDataDiskGiB}, nil
 	default:
@@ -133,9 +159,10 @@ func (w *world) getSnapshot(r *request) reply {
 		DiskSizeBytes     int64        `json:"diskSizeBytes"`
 		TimeCreated       time.Time    `json:"timeCreated"`
 		CompletionPercent *int         `json:"completionPercent,omitempty"`
+		Incremental       bool         `json:"incremental"`
 	}
 	return ok(document[properties]{w.envelope(&s.resource, typeSnapshot), properties{
-		stateJSON{Succeeded}, s.os, creationData{CreateOption: copyOf, SourceID: w.spell(s.sourceID)},
-		s.sizeGiB, int64(s.sizeGiB) << 30, s.created, inCloud(w, &s.percent),
+		stateJSON{Succeeded}, s.os, creationData{CreateOption: copyOf, SourceID: w.spell(s.sourceID), SectorBytes: s.sectorBytes},
+		s.sizeGiB, int64(s.sizeGiB) << 30, s.created, inCloud(w, &s.percent), s.incremental,
 	}})
 }

@@ -1,6 +1,7 @@
 package arm
 
 import (
+	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"maps"
@@ -57,6 +58,7 @@ type Disk struct {
 	SKU                   SKU
 	Zone, EncryptionSetID string
 	MaxShares, IOPS, MBps int
+	SectorBytes           int
 	// SourceID is the disk, snapshot or image that a PUT made the disk from.
 	SourceID string
 	// Own is set for a disk that a VM made for itself.
@@ -150,7 +152,7 @@ func (w *world) viewDisk(d *disk) Disk {
 	v := Disk{
 		ID: d.id, Name: d.name, UniqueID: d.uid, SizeGiB: d.sizeGiB, SKU: d.sku, Zone: d.zone,
 		EncryptionSetID: d.encryptionSet, MaxShares: d.maxShares, SourceID: d.creation.SourceID, Own: d.implicit,
-		Tags: maps.Clone(d.tags), State: d.state, DiskState: w.diskState(d),
+		Tags: maps.Clone(d.tags), State: d.state, DiskState: w.diskState(d), SectorBytes: cmp.Or(d.creation.SectorBytes, smallSector),
 	}
 	v.IOPS, v.MBps = d.performance()
 	for _, ref := range []imageReference{d.creation.Image, d.creation.GalleryImage} {

@@ -115,7 +115,7 @@ func (w *world) newOSDisk(vm *machine, img *image, link diskLink) (s slot, f *fa
 	case link.DiskSizeGB >= largeDiskGiB:
 		f = invalid("osDisk.diskSizeGB", "An OS disk can have up to %d GB.", largeDiskGiB-1)
 	default:
-		s.disk, f = w.implicitDisk(vm, "OsDisk_1", link, content{img.sizeGiB(), img.os})
+		s.disk, f = w.implicitDisk(vm, "OsDisk_1", link, content{sizeGiB: img.sizeGiB(), os: img.os})
 	}
 	return s, f
 }
