@@ -7,15 +7,13 @@ import (
 	"github.com/berth/terraform-provider-berth/internal/sim/simkit"
 )
 
-type cloudRule = simkit.Rule[simkit.Call, simkit.Effect]
-
 // cloudRig is all of a rig but its events, for the stand-ins that are built on simkit.
 type cloudRig struct {
 	cloud interface {
 		Calls() []simkit.Call
 		ResetCalls()
 		ResetEvents()
-		Inject(cloudRule) (remove func())
+		Inject(simkit.CallRule) (remove func())
 		ExpireTokens()
 		Idle(context.Context) error
 	}
@@ -37,7 +35,7 @@ func (r cloudRig) writes() (writes []string) {
 }
 
 func (r cloudRig) inject(kind request, times int, effect simkit.Effect) (remove func()) {
-	return r.cloud.Inject(cloudRule{Match: simkit.Method(r.methods[kind]...), Times: times, Effect: effect})
+	return r.cloud.Inject(simkit.CallRule{Match: simkit.Method(r.methods[kind]...), Times: times, Effect: effect})
 }
 
 func (r cloudRig) before(kind request, times int, hook func()) {
@@ -55,7 +53,7 @@ func (r cloudRig) hold(kind request) (release func()) {
 }
 
 func (r cloudRig) afterRequests(count int, hook func()) {
-	r.cloud.Inject(cloudRule{Effect: simkit.Before(hook), Match: func(simkit.Call) bool {
+	r.cloud.Inject(simkit.CallRule{Effect: simkit.Before(hook), Match: func(simkit.Call) bool {
 		count--
 		return count < 0
 	}})
@@ -63,11 +61,11 @@ func (r cloudRig) afterRequests(count int, hook func()) {
 
 func (r cloudRig) beUnreliable() {
 	calls, writes := 0, 0
-	r.cloud.Inject(cloudRule{Effect: simkit.Refuse(http.StatusServiceUnavailable, 0), Match: func(simkit.Call) bool {
+	r.cloud.Inject(simkit.CallRule{Effect: simkit.Refuse(http.StatusServiceUnavailable, 0), Match: func(simkit.Call) bool {
 		calls++
 		return calls%10 == 0
 	}})
-	r.cloud.Inject(cloudRule{Effect: simkit.LoseReply(), Match: func(c simkit.Call) bool {
+	r.cloud.Inject(simkit.CallRule{Effect: simkit.LoseReply(), Match: func(c simkit.Call) bool {
 		if c.Write {
 			writes++
 		}

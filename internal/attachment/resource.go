@@ -66,9 +66,7 @@ func (r *Resource) Read(ctx context.Context, req resource.ReadRequest, resp *res
 	defer end()
 	server, disk, err := r.Client.ReadAttachment(ctx, memory.Ref(m.ServerID.ValueString()), m.VolumeID.ValueString())
 	if err != nil {
-		if r.Client.FailRefresh(ctx, diags, m.String(), err) {
-			resp.State.RemoveResource(ctx)
-		}
+		r.Client.FailRefresh(ctx, resp, m.String(), err)
 		return
 	}
 	m.refresh(r.Client, server, disk)

@@ -68,13 +68,9 @@ func (r *Resource) Read(ctx context.Context, req resource.ReadRequest, resp *res
 	defer end()
 	server, err := r.Client.ReadServer(ctx, memory.Ref(m.ID.ValueString()), m.volumeIDs())
 	if err != nil {
-		if r.Client.FailRefresh(ctx, diags, m.String(), err) {
-			resp.State.RemoveResource(ctx)
-			tfkit.Memory{}.Save(ctx, resp.Private, diags)
-			if !m.KubernetesNode.IsNull() {
-				diags.AddWarning("A Kubernetes node may be left over", fmt.Sprintf("The %s is gone. If its Node %s is still in the cluster, "+
-					"a new server of that name removes it; otherwise delete it by hand.", m, m.nodeName()))
-			}
+		if r.Client.FailRefresh(ctx, resp, m.String(), err) && !m.KubernetesNode.IsNull() {
+			diags.AddWarning("A Kubernetes node may be left over", fmt.Sprintf("The %s is gone. If its Node %s is still in the cluster, "+
+				"a new server of that name removes it; otherwise delete it by hand.", m, m.nodeName()))
 		}
 		return
 	}
@@ -141,13 +137,9 @@ func (r *Resource) Update(ctx context.Context, req resource.UpdateRequest, resp 
 func (r *Resource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
 	diags := &resp.Diagnostics
 	m, memory := tfkit.Load[model](ctx, req.State.Schema.Type(), req.State.Raw), tfkit.Recall(ctx, req.Private, diags)
-	if m.DeletionProtection.ValueBool() {
-		tfkit.Fail(diags, "delete "+m.String(), tfkit.Protected())
-		return
-	}
-	ctx, end := tfkit.BeginWrite(ctx, m.Timeouts.Delete, diags)
-	defer end()
-	tfkit.Fail(diags, "delete "+m.String(), r.Client.DeleteServer(ctx, memory.Ref(m.ID.ValueString()), m.member(ctx, r.Client, m)))
+	tfkit.Delete(ctx, diags, m.String(), m.DeletionProtection.ValueBool(), m.Timeouts, func(ctx context.Context) error {
+		return r.Client.DeleteServer(ctx, memory.Ref(m.ID.ValueString()), m.member(ctx, r.Client, m))
+	})
 }
 
 // ImportState takes whatever finds one server on the platform.

@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/hashicorp/terraform-plugin-framework/diag"
+	"github.com/hashicorp/terraform-plugin-framework/resource"
 
 	"github.com/berth/terraform-provider-berth/internal/node"
 	"github.com/berth/terraform-provider-berth/internal/platform"
@@ -77,11 +78,14 @@ func (c *Client) WarnOnce(diags *diag.Diagnostics, summary string, err error) {
 
 const keptAsItWas = "\n\nThe state is kept as it was."
 
-// FailRefresh handles an error of Read, and reports whether the object is
-// proven gone. In every other case its state is kept.
-func (c *Client) FailRefresh(ctx context.Context, diags *diag.Diagnostics, object string, err error) (gone bool) {
+// FailRefresh handles an error of Read. It removes an object that is proven
+// gone from the state, and keeps it in every other case.
+func (c *Client) FailRefresh(ctx context.Context, resp *resource.ReadResponse, object string, err error) (gone bool) {
+	diags := &resp.Diagnostics
 	switch failure := platform.AsError(err); {
 	case failure.Kind == platform.NotFound:
+		resp.State.RemoveResource(ctx)
+		Memory{}.Save(ctx, resp.Private, diags)
 		return true
 	case failure.Kind == platform.Unreachable && ctx.Err() == nil:
 		diags.AddWarning("Cannot refresh "+object, detail(failure)+keptAsItWas)

@@ -41,6 +41,17 @@ func BeginWrite(ctx context.Context, limit Limit, diags *diag.Diagnostics) (cont
 	return begin(ctx, limit, writeTimeout, diags)
 }
 
+// Delete runs a deletion. It checks the protection again, since a tainted object is deleted without a plan of ours.
+func Delete(ctx context.Context, diags *diag.Diagnostics, object string, protected bool, limits timeouts.Value, remove func(context.Context) error) {
+	if protected {
+		Fail(diags, "delete "+object, Protected())
+		return
+	}
+	ctx, end := BeginWrite(ctx, limits.Delete, diags)
+	defer end()
+	Fail(diags, "delete "+object, remove(ctx))
+}
+
 // WriteLimit is the time that BeginWrite would give.
 func WriteLimit(ctx context.Context, limit Limit) time.Duration {
 	timeout, _ := limit(ctx, writeTimeout) // BeginWrite reports a bad value

@@ -61,10 +61,7 @@ func (r *Resource) Read(ctx context.Context, req resource.ReadRequest, resp *res
 	defer end()
 	volume, differences, err := r.Client.ReadVolume(ctx, memory.Ref(m.ID.ValueString()), m.spec(r.Client, model{}))
 	if err != nil {
-		if r.Client.FailRefresh(ctx, diags, m.String(), err) {
-			resp.State.RemoveResource(ctx)
-			tfkit.Memory{}.Save(ctx, resp.Private, diags)
-		}
+		r.Client.FailRefresh(ctx, resp, m.String(), err)
 		return
 	}
 	tfkit.WarnIfFailed(diags, m.String(), volume.Status, volume.Reason)
@@ -109,13 +106,9 @@ func (r *Resource) Update(ctx context.Context, req resource.UpdateRequest, resp 
 func (r *Resource) Delete(ctx context.Context, req resource.DeleteRequest, resp *resource.DeleteResponse) {
 	diags := &resp.Diagnostics
 	m, memory := tfkit.Load[model](ctx, req.State.Schema.Type(), req.State.Raw), tfkit.Recall(ctx, req.Private, diags)
-	if m.DeletionProtection.ValueBool() {
-		tfkit.Fail(diags, "delete "+m.String(), tfkit.Protected())
-		return
-	}
-	ctx, end := tfkit.BeginWrite(ctx, m.Timeouts.Delete, diags)
-	defer end()
-	tfkit.Fail(diags, "delete "+m.String(), r.Client.DeleteVolume(ctx, memory.Ref(m.ID.ValueString())))
+	tfkit.Delete(ctx, diags, m.String(), m.DeletionProtection.ValueBool(), m.Timeouts, func(ctx context.Context) error {
+		return r.Client.DeleteVolume(ctx, memory.Ref(m.ID.ValueString()))
+	})
 }
 
 // ImportState takes an id, or a name that only one volume has.

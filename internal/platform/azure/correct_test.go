@@ -9,6 +9,7 @@ import (
 	"github.com/berth/terraform-provider-berth/internal/platform/azure"
 	"github.com/berth/terraform-provider-berth/internal/platform/platformtest/cloudtest"
 	"github.com/berth/terraform-provider-berth/internal/sim/arm"
+	"github.com/berth/terraform-provider-berth/internal/sim/simkit"
 )
 
 func (r *rig) wantRunningAs(size string) {
@@ -60,7 +61,7 @@ func TestAFailedResizeWhoseReplyIsLostStillFails(t *testing.T) {
 	r := newRig(t, arm.Options{})
 	ref := r.create(r.goal())
 	r.Sim.SetSoldOut(arm.SizeD8sV5, true)
-	r.Sim.Inject(arm.Rule{Times: 1, Effect: arm.LoseReply(), Match: func(call arm.Call) bool { return strings.Contains(call.Body, "vmSize") }})
+	r.Sim.Inject(simkit.CallRule{Times: 1, Effect: simkit.LoseReply(), Match: func(call simkit.Call) bool { return strings.Contains(call.Body, "vmSize") }})
 	_, err := r.engine.UpdateServer(r.ctx(), ref, r.goal(machineType(arm.SizeD8sV5)))
 	cloudtest.WantError(t, err, "AllocationFailed")
 	r.nextRun()
@@ -214,7 +215,7 @@ func TestInterfacesComeAndGo(t *testing.T) {
 		one, two := r.goal(noLogin), r.goal(noLogin, networks(static("main/app"), static("main/backend", "10.0.2.9/24")))
 		r.update(ref, two)
 		cloudtest.WantEqual(t, "the second address", r.vm().Addresses[1], "10.0.2.9")
-		r.Once("DELETE networkInterfaces", arm.Refuse(http.StatusServiceUnavailable, 0))
+		r.Once("DELETE networkInterfaces", simkit.Refuse(http.StatusServiceUnavailable, 0))
 		r.update(ref, one)
 		r.wantLeft(vmName, boot, "db-nic")
 		r.update(ref, two)

@@ -9,15 +9,16 @@ import (
 	"github.com/berth/terraform-provider-berth/internal/platform/platformtest"
 	"github.com/berth/terraform-provider-berth/internal/platform/platformtest/cloudtest"
 	"github.com/berth/terraform-provider-berth/internal/sim/arm"
+	"github.com/berth/terraform-provider-berth/internal/sim/simkit"
 )
 
 func TestOwnPartsGoWithTheServer(t *testing.T) {
 	t.Parallel()
 	for name, disturb := range map[string]func(*rig){
 		"undisturbed":       func(*rig) {},
-		"reply lost":        func(r *rig) { r.Once(deleteVM, arm.LoseReply()) },
-		"disk's reply lost": func(r *rig) { r.Once("DELETE disks", arm.LoseReply()) },
-		"interface refused": func(r *rig) { r.Once("DELETE networkInterfaces", arm.Refuse(http.StatusServiceUnavailable, 0)) },
+		"reply lost":        func(r *rig) { r.Once(deleteVM, simkit.LoseReply()) },
+		"disk's reply lost": func(r *rig) { r.Once("DELETE disks", simkit.LoseReply()) },
+		"interface refused": func(r *rig) { r.Once("DELETE networkInterfaces", simkit.Refuse(http.StatusServiceUnavailable, 0)) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			onBothClouds(t, func(_ *testing.T, r *rig) {
@@ -84,7 +85,7 @@ func TestTheDriverDeletesNoVMThatHasAVolume(t *testing.T) {
 func (r *rig) outlast(lag time.Duration) {
 	const ample = 40
 	reads := 0
-	r.Sim.Inject(arm.Rule{Times: 1, Effect: arm.Before(func() { r.Sim.Advance(lag) }), Match: func(call arm.Call) bool {
+	r.Sim.Inject(simkit.CallRule{Times: 1, Effect: simkit.Before(func() { r.Sim.Advance(lag) }), Match: func(call simkit.Call) bool {
 		if call.Method == getDisk {
 			reads++
 		}

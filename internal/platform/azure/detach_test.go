@@ -10,6 +10,7 @@ import (
 	"github.com/berth/terraform-provider-berth/internal/platform/platformtest/cloudtest"
 	"github.com/berth/terraform-provider-berth/internal/reconcile"
 	"github.com/berth/terraform-provider-berth/internal/sim/arm"
+	"github.com/berth/terraform-provider-berth/internal/sim/simkit"
 )
 
 func TestDetachIsByFlagOrOnStackHubByOmission(t *testing.T) {
@@ -89,7 +90,7 @@ func TestAMissingVMHasNoDisks(t *testing.T) {
 
 func TestNoOtherErrorMeansGone(t *testing.T) {
 	t.Parallel()
-	for words, effect := range map[string]arm.Effect{
+	for words, effect := range map[string]simkit.Effect{
 		"AuthorizationFailed":  arm.Denied(),
 		"SubscriptionNotFound": arm.FailCall(http.StatusNotFound, "SubscriptionNotFound", "The subscription could not be found."),
 		"InvalidResourceType":  arm.FailCall(http.StatusNotFound, "InvalidResourceType", "The resource type could not be found."),
@@ -111,7 +112,7 @@ func TestNoOtherErrorMeansGone(t *testing.T) {
 func TestAnOutageDoesNotMeanDetached(t *testing.T) {
 	r := newRig(t, arm.Options{})
 	ref, ids := r.vmWith("a")
-	r.Sim.Inject(arm.Rule{Match: arm.Method(getVM), Times: 5, Effect: arm.Refuse(http.StatusServiceUnavailable, 0)})
+	r.Sim.Inject(simkit.CallRule{Match: simkit.Method(getVM), Times: 5, Effect: simkit.Refuse(http.StatusServiceUnavailable, 0)})
 	r.Must(r.detach(ref, ids[0]))
 	r.wantDisks()
 }

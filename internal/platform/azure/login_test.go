@@ -154,9 +154,9 @@ func TestAFailedLoginIsOneClearError(t *testing.T) {
 
 func TestAnOutageOfTheLoginServiceIsWaitedOut(t *testing.T) {
 	r := newRig(t, arm.Options{})
-	r.Once("GET metadata", arm.Refuse(http.StatusBadGateway, 0))
-	r.Once("GET openid-configuration", arm.LoseReply())
-	r.Once("POST token", arm.Refuse(http.StatusTooManyRequests, 0))
+	r.Once("GET metadata", simkit.Refuse(http.StatusBadGateway, 0))
+	r.Once("GET openid-configuration", simkit.LoseReply())
+	r.Once("POST token", simkit.Refuse(http.StatusTooManyRequests, 0))
 	r.Must(r.call())
 	cloudtest.WantAll(t, "the logins", r.Sim.Logins(), arm.Secret)
 }
@@ -173,7 +173,7 @@ func TestAnExpiredTokenCostsOneCallAndOneLogin(t *testing.T) {
 			if during == "" {
 				r.Sim.ExpireTokens()
 			} else {
-				r.Once(during, arm.After(r.Sim.ExpireTokens))
+				r.Once(during, simkit.After(r.Sim.ExpireTokens))
 			}
 			_, err = r.engine.CreateServer(r.ctx(), goal)
 			r.Must(err)
@@ -204,7 +204,7 @@ func TestARotatedTokenFileIsReadAgain(t *testing.T) {
 func TestTheSDKMakesNoTriesOfItsOwn(t *testing.T) {
 	r := newRig(t, arm.Options{})
 	server := r.read(r.foreignVM(arm.VMSpec{}))
-	r.Always(patchVM, arm.Refuse(http.StatusTooManyRequests, 10*time.Minute))
+	r.Always(patchVM, simkit.Refuse(http.StatusTooManyRequests, 10*time.Minute))
 	failure := platform.AsError(r.driver.ChangeDisks(r.ctx(), server, r.attaching(r.disks("a")[0], 0)))
 	cloudtest.WantEqual(t, "the kind", failure.Kind, platform.Throttled)
 	cloudtest.WantEqual(t, "the wait", failure.RetryAfter, 10*time.Minute)

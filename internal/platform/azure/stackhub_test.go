@@ -7,6 +7,7 @@ import (
 	"github.com/berth/terraform-provider-berth/internal/platform/azure"
 	"github.com/berth/terraform-provider-berth/internal/platform/platformtest/cloudtest"
 	"github.com/berth/terraform-provider-berth/internal/sim/arm"
+	"github.com/berth/terraform-provider-berth/internal/sim/simkit"
 	"github.com/berth/terraform-provider-berth/internal/sim/sweep"
 )
 
@@ -27,7 +28,7 @@ func TestStackHubSurvivesLostReplies(t *testing.T) {
 	r := newRig(t, arm.Options{StackHub: true})
 	// A write that is sent again is answered.
 	var last string
-	r.Sim.Inject(arm.Rule{Effect: arm.LoseReply(), Match: func(call arm.Call) bool {
+	r.Sim.Inject(simkit.CallRule{Effect: simkit.LoseReply(), Match: func(call simkit.Call) bool {
 		if !call.Write || call.Method+call.Target == last {
 			return false
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/berth/terraform-provider-berth/internal/platform/azure"
 	"github.com/berth/terraform-provider-berth/internal/platform/platformtest/cloudtest"
 	"github.com/berth/terraform-provider-berth/internal/sim/arm"
+	"github.com/berth/terraform-provider-berth/internal/sim/simkit"
 )
 
 // attaching is a change for the driver itself, which makes no second try of its own.
@@ -23,7 +24,7 @@ func TestADeletedDiskIsDroppedFromTheList(t *testing.T) {
 	onBothClouds(t, func(t *testing.T, r *rig) {
 		ref, ids := r.vmWith("leaving", "deleted", "kept", "unreadable")
 		r.Must(r.Sim.DeleteDisk("deleted"))
-		r.Sim.Inject(arm.Rule{Match: func(call arm.Call) bool { return call.Target == "unreadable" }, Effect: arm.Denied()})
+		r.Sim.Inject(simkit.CallRule{Match: func(call simkit.Call) bool { return call.Target == "unreadable" }, Effect: arm.Denied()})
 		server := r.read(ref)
 		change := r.attaching(r.disks("new")[0], 4)
 		change.Detach = []platform.Detach{{Disk: *server.Disk(ids[0])}}
@@ -77,7 +78,7 @@ func TestTheFilterIsTriedOnceAndOnlyOnProof(t *testing.T) {
 				r.Must(r.Sim.DeleteDisk("a"))
 			}
 			if c.outage {
-				r.Always(getDisk, arm.Refuse(http.StatusServiceUnavailable, 0))
+				r.Always(getDisk, simkit.Refuse(http.StatusServiceUnavailable, 0))
 			}
 			err := r.driver.ChangeDisks(r.ctx(), server, change)
 			cloudtest.WantError(t, err, "Azure answered")
@@ -100,10 +101,10 @@ func TestAPreemptedUpdateIsSeenThrough(t *testing.T) {
 	t.Parallel()
 	for name, preempt := range map[string]func(*rig){
 		"the rival carries it out": func(r *rig) {
-			hold, release := arm.HoldOperation()
+			hold, release := simkit.HoldOperation()
 			r.t.Cleanup(release)
 			r.Once(patchVM, hold)
-			r.Once(patchVM, arm.After(func() { _ = r.Sim.RivalUpdate(vmName) }))
+			r.Once(patchVM, simkit.After(func() { _ = r.Sim.RivalUpdate(vmName) }))
 		},
 		"nobody carries it out": func(r *rig) { r.Once(patchVM, arm.FailOperation("OperationPreempted", "A newer operation came.")) },
 		"a passing fault":       func(r *rig) { r.Once(patchVM, arm.FailOperation("InternalExecutionError", "Please retry.")) },
@@ -134,7 +135,7 @@ func TestAFailedAttachIsTakenBack(t *testing.T) {
 				id := r.disks("bad")[0]
 				r.Must(r.Sim.SetFailsToAttach(id, true))
 				if replyLost {
-					r.Once(patchVM, arm.LoseReply())
+					r.Once(patchVM, simkit.LoseReply())
 				}
 				cloudtest.WantError(t, r.attach(ref, anywhere(id)), "AttachDiskFailed")
 				r.wantDisks("0:a")
@@ -159,7 +160,7 @@ func TestOneBadDiskDoesNotFailItsBatch(t *testing.T) {
 	ref, ids := r.foreignVM(arm.VMSpec{}), r.disks("a", "bad", "c", "d")
 	r.Must(r.Sim.SetFailsToAttach("bad", true))
 	// The first read lasts until all requests have had ample time to join the batch.
-	r.Sim.Inject(arm.Rule{Match: arm.Method(getVM), Times: 10, Effect: arm.Refuse(http.StatusServiceUnavailable, 0)})
+	r.Sim.Inject(simkit.CallRule{Match: simkit.Method(getVM), Times: 10, Effect: simkit.Refuse(http.StatusServiceUnavailable, 0)})
 	for i, err := range r.attachAll(ref, ids) {
 		cloudtest.WantEqual(t, "the failure of "+ids[i], err != nil, i == 1)
 		cloudtest.WantEqual(t, "the holders of "+ids[i], len(r.disk(ids[i]).VMIDs) == 0, i == 1)
@@ -184,7 +185,7 @@ func TestNoReadingOutlivesAFailedWrite(t *testing.T) {
 	r := newRig(t, arm.Options{})
 	ref, id := r.foreignVM(arm.VMSpec{}), r.disks("a")[0]
 	server := r.read(ref)
-	r.Once(patchVM, arm.LoseReply())
+	r.Once(patchVM, simkit.LoseReply())
 	cloudtest.WantEqual(t, "the outcome is unknown", platform.Is(r.driver.ChangeDisks(r.ctx(), server, r.attaching(id, 0)), platform.Uncertain), true)
 	_, disk, err := r.engine.ReadAttachment(r.ctx(), ref, id)
 	r.Must(err)

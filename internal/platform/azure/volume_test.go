@@ -9,6 +9,7 @@ import (
 	"github.com/berth/terraform-provider-berth/internal/platform/azure"
 	"github.com/berth/terraform-provider-berth/internal/platform/platformtest/cloudtest"
 	"github.com/berth/terraform-provider-berth/internal/sim/arm"
+	"github.com/berth/terraform-provider-berth/internal/sim/simkit"
 )
 
 // volumeName is the name of the volume in tests that have one.
@@ -128,7 +129,7 @@ func TestACopyWaitsForItsSnapshot(t *testing.T) {
 	r.Must(err)
 	r.Must(r.Sim.SetSnapshotProgress(id, 40))
 	looks := 0
-	r.Always("GET snapshots", arm.Before(func() {
+	r.Always("GET snapshots", simkit.Before(func() {
 		if looks++; looks == 5 {
 			_ = r.Sim.SetSnapshotProgress(id, 100)
 		}
@@ -140,7 +141,7 @@ func TestACopyWaitsForItsSnapshot(t *testing.T) {
 func TestACreateLeavesAnExistingDiskAlone(t *testing.T) {
 	r := newRig(t, arm.Options{})
 	// It appears just after the first look.
-	r.Once(getDisk, arm.After(func() { _, _ = r.Sim.CreateDisk(arm.DiskSpec{Name: "DATA", SizeGiB: 3}) }))
+	r.Once(getDisk, simkit.After(func() { _, _ = r.Sim.CreateDisk(arm.DiskSpec{Name: "DATA", SizeGiB: 3}) }))
 	_, err := r.engine.CreateVolume(r.ctx(), volume(10, azure.VolumeOptions{}))
 	cloudtest.WantBlame(t, err, platform.AttrName, "already exists")
 	r.WantWrites()

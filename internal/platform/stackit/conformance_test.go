@@ -10,6 +10,7 @@ import (
 	"github.com/berth/terraform-provider-berth/internal/platform/platformtest/iaastest"
 	"github.com/berth/terraform-provider-berth/internal/sim/iaas"
 	"github.com/berth/terraform-provider-berth/internal/sim/iaas/contract"
+	"github.com/berth/terraform-provider-berth/internal/sim/simkit"
 	"github.com/berth/terraform-provider-berth/internal/sim/sweep"
 )
 
@@ -17,7 +18,7 @@ import (
 func start(t *testing.T, options iaas.Options) *iaastest.Harness {
 	options.Observe = contract.Observer(t)
 	h := iaastest.New(t, options)
-	h.Sim.Inject(iaas.Rule{Effect: iaas.Before(func() {}), Match: func(call iaas.Call) bool {
+	h.Sim.Inject(simkit.CallRule{Effect: simkit.Before(func() {}), Match: func(call simkit.Call) bool {
 		if call.Method != postToken && !slices.Contains(requestKinds, call.Method) {
 			t.Errorf("%s is missing from requestKinds", call.Method)
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/berth/terraform-provider-berth/internal/platform/stackit"
 	"github.com/berth/terraform-provider-berth/internal/sim/iaas"
 	"github.com/berth/terraform-provider-berth/internal/sim/iaas/contract"
+	"github.com/berth/terraform-provider-berth/internal/sim/simkit"
 )
 
 // requestKinds are all that the driver sends to the API: start fails a test that sends another.
@@ -67,7 +68,7 @@ func TestErrorsAreClassified(t *testing.T) {
 		r.Once(postVolume, iaas.FailCall(c.status, c.message))
 		r.wantKind(failure(r.driver.CreateVolume(r.ctx(), volume(1), platform.Marks{})), c.want, c.message)
 	}
-	r.Once(postVolume, iaas.Refuse(http.StatusTooManyRequests, time.Minute))
+	r.Once(postVolume, simkit.Refuse(http.StatusTooManyRequests, time.Minute))
 	cloudtest.WantEqual(t, "the pause", platform.AsError(failure(r.driver.CreateVolume(r.ctx(), volume(1), platform.Marks{}))).RetryAfter, time.Minute)
 	r.WantCalls(postVolume, 8)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/berth/terraform-provider-berth/internal/platform/platformtest/cloudtest"
 	"github.com/berth/terraform-provider-berth/internal/platform/stackit"
 	"github.com/berth/terraform-provider-berth/internal/sim/iaas"
+	"github.com/berth/terraform-provider-berth/internal/sim/simkit"
 )
 
 // Later versions must go on reading what this one stores.
@@ -37,7 +38,7 @@ func TestTheStoredFormatOfMarks(t *testing.T) {
 func TestALostReplyMakesNoDuplicate(t *testing.T) {
 	r := newRig(t, iaas.Options{})
 	for _, method := range []string{postVolume, postNIC, postServer} {
-		r.Once(method, iaas.LoseReply())
+		r.Once(method, simkit.LoseReply())
 	}
 	r.createVolume(volume(1))
 	r.create(r.goal(networks("app", "backend")))
@@ -59,8 +60,8 @@ func TestNamesThatRepeat(t *testing.T) {
 
 func TestACreateFindsItsOwnAmongNamesakes(t *testing.T) {
 	r := newRig(t, iaas.Options{})
-	r.Once(postVolume, iaas.After(func() { _, _ = r.Sim.CreateVolume(iaas.VolumeSpec{Name: volumeName}) }))
-	r.Once(postVolume, iaas.LoseReply())
+	r.Once(postVolume, simkit.After(func() { _, _ = r.Sim.CreateVolume(iaas.VolumeSpec{Name: volumeName}) }))
+	r.Once(postVolume, simkit.LoseReply())
 	cloudtest.WantEqual(t, "the size of the volume that is taken", r.seenVolume(r.createVolume(volume(1)).ID).SizeGiB, 1)
 	r.wantLeft(volumeName, volumeName)
 }
@@ -96,8 +97,10 @@ func TestIDsInUpperCase(t *testing.T) {
 
 func TestOnlyAMissingObjectIsGone(t *testing.T) {
 	t.Parallel()
-	everywhere := func(effect iaas.Effect) func(*rig) {
-		return func(r *rig) { r.Sim.Inject(iaas.Rule{Match: func(iaas.Call) bool { return true }, Effect: effect}) }
+	everywhere := func(effect simkit.Effect) func(*rig) {
+		return func(r *rig) {
+			r.Sim.Inject(simkit.CallRule{Match: func(simkit.Call) bool { return true }, Effect: effect})
+		}
 	}
 	for name, c := range map[string]struct {
 		upset func(*rig)

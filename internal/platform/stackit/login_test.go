@@ -18,6 +18,7 @@ import (
 	"github.com/berth/terraform-provider-berth/internal/platform/stackit"
 	"github.com/berth/terraform-provider-berth/internal/reconcile"
 	"github.com/berth/terraform-provider-berth/internal/sim/iaas"
+	"github.com/berth/terraform-provider-berth/internal/sim/simkit"
 )
 
 // logIn makes one call in a new run. It always names the token endpoint, whose default is STACKIT's own.
@@ -126,7 +127,7 @@ func TestAFailedLoginIsOneClearErrorWithoutASecret(t *testing.T) {
 
 func TestAnExpiredTokenCostsOneCallAndOneLogin(t *testing.T) {
 	r := newRig(t, iaas.Options{})
-	r.Once(postToken, iaas.Refuse(http.StatusServiceUnavailable, 0))
+	r.Once(postToken, simkit.Refuse(http.StatusServiceUnavailable, 0))
 	r.Must(r.logIn(stackit.Credentials{Key: r.Sim.ServiceAccountKey()}))
 	r.Sim.ExpireTokens()
 	r.watch()

@@ -10,6 +10,7 @@ import (
 	"github.com/berth/terraform-provider-berth/internal/platform/platformtest/cloudtest"
 	"github.com/berth/terraform-provider-berth/internal/platform/stackit"
 	"github.com/berth/terraform-provider-berth/internal/sim/iaas"
+	"github.com/berth/terraform-provider-berth/internal/sim/simkit"
 )
 
 // wantNetworks takes the network ids of the server's interfaces, and checks that there are no others.
@@ -62,7 +63,7 @@ func TestAnInterfaceStaysIfItsSuccessorFails(t *testing.T) {
 	ref := r.create(r.goal())
 	r.Once(attachNIC, iaas.FailOperation("the port could not be bound"))
 	// The attach ends only once Berth asks after it, or goes on without asking.
-	r.Sim.Inject(iaas.Rule{Match: iaas.Method(getRequest, "DELETE server-nics"), Effect: iaas.Before(func() { r.Sim.Advance(time.Hour) })})
+	r.Sim.Inject(simkit.CallRule{Match: simkit.Method(getRequest, "DELETE server-nics"), Effect: simkit.Before(func() { r.Sim.Advance(time.Hour) })})
 	cloudtest.WantError(t, r.tryUpdate(ref, r.goal(networks("backend"))), "the port could not be bound")
 	r.wantNetworks(iaas.AppNetworkID)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/berth/terraform-provider-berth/internal/platform/platformtest/cloudtest"
 	"github.com/berth/terraform-provider-berth/internal/platform/stackit"
 	"github.com/berth/terraform-provider-berth/internal/sim/iaas"
+	"github.com/berth/terraform-provider-berth/internal/sim/simkit"
 )
 
 func TestVolumesAreMadeAsAsked(t *testing.T) {
@@ -178,7 +179,7 @@ func TestAWriteThatNeverShowsIsSentOnceMoreAndThenFails(t *testing.T) {
 	r.nextRun()
 	ref, spec := r.foreignVolume(), volume(8)
 	spec.Metadata.Description = new("ours")
-	r.Always(patchVolume, iaas.After(func() { _ = r.Sim.DescribeVolume(ref.ID, "theirs") }))
+	r.Always(patchVolume, simkit.After(func() { _ = r.Sim.DescribeVolume(ref.ID, "theirs") }))
 	stored, err := r.engine.UpdateVolume(r.ctx(), ref, spec)
 	cloudtest.WantError(t, err, "does not show it")
 	cloudtest.WantEqual(t, "the id for the state", stored.Ref.ID, ref.ID)
@@ -212,7 +213,7 @@ func TestAFailedVolumeGivesItsReasonAndCanBeCorrectedOrDeleted(t *testing.T) {
 func TestADeleteIsRetriedOnAConflictButNotWhileItRuns(t *testing.T) {
 	r := newRig(t, iaas.Options{OperationDuration: time.Hour})
 	r.Once(deleteVolume, iaas.FailCall(http.StatusConflict, "Conflict"))
-	r.Once(deleteVolume, iaas.LoseReply())
+	r.Once(deleteVolume, simkit.LoseReply())
 	ref := r.foreignVolume()
 	r.Must(r.engine.DeleteVolume(r.outlasting("DELETING"), ref))
 	r.wantLeft()

@@ -7,6 +7,7 @@ import (
 	compute "github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
 
 	"github.com/berth/terraform-provider-berth/internal/sim/arm"
+	"github.com/berth/terraform-provider-berth/internal/sim/simkit"
 )
 
 func TestAttachAndDetach(t *testing.T) {
@@ -96,8 +97,8 @@ func TestDiskHeldByTheGuest(t *testing.T) {
 
 func TestNewerOperationPreempts(t *testing.T) {
 	f := start(t, arm.Options{}).withVM("a")
-	hold, _ := arm.HoldOperation()
-	f.Inject(arm.Rule{Times: 1, Effect: hold})
+	hold, _ := simkit.HoldOperation()
+	f.Inject(simkit.CallRule{Times: 1, Effect: hold})
 	wait := f.beginPatch(withDisks(at(0, "a")))
 	equal(t, f.view().State, arm.Updating)
 	equal(t, f.view().DataDisks[0].Attached, false)

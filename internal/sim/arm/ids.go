@@ -24,11 +24,6 @@ func DiskID(group, name string) string { return resourceID(group, typeDisk, name
 // NICID returns the id of a NIC, whether or not it exists.
 func NICID(group, name string) string { return resourceID(group, typeNIC, name) }
 
-// SubnetID returns the id of a subnet, whether or not it exists.
-func SubnetID(group, network, name string) string {
-	return resourceID(group, typeNetwork, network) + "/subnets/" + name
-}
-
 func groupID(name string) string { return subscriptionPath + "/resourceGroups/" + name }
 
 func resourceID(group, kind, name string) string {

@@ -43,11 +43,11 @@ func (s *Sim) serve(rw http.ResponseWriter, hr *http.Request) {
 	w := s.world
 	r := &request{Request: hr, body: string(body), header: http.Header{}}
 	r.route, r.args = routeFor(hr)
-	call := Call{Method: r.route.method, Async: r.route.async}
+	call := simkit.Call{Method: r.route.method, Async: r.route.async}
 	if r.route.api != loginAPI {
 		call.Target, call.Write, call.Body = w.target(r), r.Method != http.MethodGet, r.body
 	}
-	s.front.Serve(rw, hr, call, func(faults simkit.Faults) simkit.Reply {
+	s.Serve(rw, hr, call, func(faults simkit.Faults) simkit.Reply {
 		r.faults = faults
 		return locked(w, func() simkit.Reply { return r.encode(w.answer(r)) })
 	})

@@ -9,6 +9,7 @@ import (
 	compute "github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
 
 	"github.com/berth/terraform-provider-berth/internal/sim/arm"
+	"github.com/berth/terraform-provider-berth/internal/sim/simkit"
 )
 
 var vmURL = arm.VMID(arm.Group, "vm") + "?api-version=2026-04-01"
@@ -34,22 +35,22 @@ func TestThrottling(t *testing.T) {
 
 func TestInjectedFaults(t *testing.T) {
 	f := start(t, arm.Options{}).withVM()
-	f.Inject(arm.Rule{Times: 1, Effect: arm.Refuse(http.StatusServiceUnavailable, 1500*time.Millisecond)})
+	f.Inject(simkit.CallRule{Times: 1, Effect: simkit.Refuse(http.StatusServiceUnavailable, 1500*time.Millisecond)})
 	equal(t, f.send(http.MethodDelete, vmURL, "").header.Get("Retry-After"), "2")
-	f.Inject(arm.Rule{Times: 1, Effect: arm.Denied()})
+	f.Inject(simkit.CallRule{Times: 1, Effect: arm.Denied()})
 	denial := f.send(http.MethodDelete, vmURL, "")
 	equal(t, denial.code(), "AuthorizationFailed")
 	equal(t, strings.Contains(denial.body, "Microsoft.Compute/virtualMachines/delete"), true)
 
 	var seen []int
 	look := func() { seen = append(seen, len(f.VMs())) }
-	for _, effect := range []arm.Effect{arm.Before(look), arm.After(look), arm.LoseReply()} {
-		f.Inject(arm.Rule{Match: arm.Method("DELETE virtualMachines"), Effect: effect})
+	for _, effect := range []simkit.Effect{simkit.Before(look), simkit.After(look), simkit.LoseReply()} {
+		f.Inject(simkit.CallRule{Match: simkit.Method("DELETE virtualMachines"), Effect: effect})
 	}
 	equal(t, f.deleteVM() != nil, true)
 	calls := f.Calls()
 	last := calls[len(calls)-1]
-	equal(t, last, arm.Call{Seq: len(calls), Method: "DELETE virtualMachines", Target: "vm", Write: true, Async: true, URL: vmURL})
+	equal(t, last, simkit.Call{Seq: len(calls), Method: "DELETE virtualMachines", Target: "vm", Write: true, Async: true, URL: vmURL})
 	equal(t, len(f.VMs()), 0)
 	equal(t, seen, []int{1, 0})
 }

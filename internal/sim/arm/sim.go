@@ -56,10 +56,12 @@ type Options struct {
 // Sim is a running stand-in.
 type Sim struct {
 	*simkit.Site
+	// Front logs a call under a Method from routes.go, such as "PATCH virtualMachines" or "GET disks list".
+	// Its Target is the resource's name; for a poll, that of the operation's resource.
+	simkit.Front
 	// Audience is what a token must be asked for.
 	Audience string
 
-	front simkit.Front
 	world *world
 }
 
@@ -67,7 +69,7 @@ type Sim struct {
 func Start(ctx context.Context, o Options) (*Sim, error) {
 	o.PageSize = cmp.Or(o.PageSize, 50)
 	s := &Sim{world: newWorld(o)}
-	site, err := simkit.Open(ctx, simName, simkit.AnyPort, http.HandlerFunc(s.serve))
+	site, err := simkit.Open(ctx, simName, http.HandlerFunc(s.serve))
 	if err != nil {
 		return nil, fmt.Errorf("starting the %s: %w", simName, err)
 	}

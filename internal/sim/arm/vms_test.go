@@ -10,6 +10,7 @@ import (
 	compute "github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/compute/armcompute/v9"
 
 	"github.com/berth/terraform-provider-berth/internal/sim/arm"
+	"github.com/berth/terraform-provider-berth/internal/sim/simkit"
 )
 
 func TestLifeOfAVM(t *testing.T) {
@@ -180,7 +181,7 @@ func TestOnlyLinuxGainsOrLosesATemporaryDisk(t *testing.T) {
 
 func TestFailedCreateLeavesAVMAndReservesItsNIC(t *testing.T) {
 	f := start(t, arm.Options{NICReservation: time.Hour})
-	f.Inject(arm.Rule{Times: 1, Effect: arm.FailOperation("OSProvisioningTimedOut", "Too slow.")})
+	f.Inject(simkit.CallRule{Times: 1, Effect: arm.FailOperation("OSProvisioningTimedOut", "Too slow.")})
 	f.fails(f.put(f.validVM()), "OSProvisioningTimedOut")
 	equal(t, f.statuses(), []string{"ProvisioningState/failed/OSProvisioningTimedOut"})
 	equal(t, f.send(http.MethodDelete, nicURL("nic"), "").code(), "NicInUse")

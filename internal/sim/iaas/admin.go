@@ -93,11 +93,6 @@ func (s *Sim) AddImage(name string, minDiskGiB int) string {
 	return img.ID
 }
 
-// RenameImage renames an image, as happens to one that a newer build replaces.
-func (s *Sim) RenameImage(nameOrID, name string) error {
-	return edit(s, &s.world.images, nameOrID, func(img *image) { img.Name = name })
-}
-
 // DeleteImage deletes an image. What was made from it goes on naming it.
 func (s *Sim) DeleteImage(nameOrID string) error {
 	return edit(s, &s.world.images, nameOrID, func(img *image) { s.world.images.remove(img.ID) })

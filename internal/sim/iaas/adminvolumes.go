@@ -145,8 +145,3 @@ func (s *Sim) DeleteSnapshot(nameOrID string) error {
 func (s *Sim) SetSnapshotStatus(nameOrID string, status CopyStatus) error {
 	return edit(s, &s.world.snapshots, nameOrID, func(c *volumeCopy) { c.Status = status })
 }
-
-// SetBackupStatus sets a backup's status. Only CopyAvailable lets a volume be made from it.
-func (s *Sim) SetBackupStatus(nameOrID string, status CopyStatus) error {
-	return edit(s, &s.world.backups, nameOrID, func(c *volumeCopy) { c.Status = status })
-}

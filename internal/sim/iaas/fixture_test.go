@@ -13,6 +13,7 @@ import (
 
 	"github.com/berth/terraform-provider-berth/internal/sim/iaas"
 	"github.com/berth/terraform-provider-berth/internal/sim/iaas/contract"
+	"github.com/berth/terraform-provider-berth/internal/sim/simkit"
 )
 
 const (
@@ -133,13 +134,13 @@ func (f *fixture) volume(name string) string {
 }
 
 func (f *fixture) hold(method string) (release func()) {
-	effect, release := iaas.HoldOperation()
-	f.Inject(iaas.Rule{Match: iaas.Method(method), Times: 1, Effect: effect})
+	effect, release := simkit.HoldOperation()
+	f.Inject(simkit.CallRule{Match: simkit.Method(method), Times: 1, Effect: effect})
 	return release
 }
 
 func (f *fixture) failNext(message string) {
-	f.Inject(iaas.Rule{Times: 1, Effect: iaas.FailOperation(message)})
+	f.Inject(simkit.CallRule{Times: 1, Effect: iaas.FailOperation(message)})
 }
 
 func (f *fixture) wantStatus(path, want string) {

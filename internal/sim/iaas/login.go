@@ -27,6 +27,7 @@ const (
 	keyGrant              = "urn:ietf:params:oauth:grant-type:jwt-bearer"
 	federationGrant       = "client_credentials"
 	workloadAssertionType = "urn:schwarz:params:oauth:client-assertion-type:workload-jwt"
+	tokenLifetime         = time.Hour
 	staticLifetime        = 90 * 24 * time.Hour
 )
 
@@ -124,7 +125,7 @@ func (w *world) postToken(r *request) reply {
 		AccessToken string `json:"access_token"`
 		TokenType   string `json:"token_type"`
 		ExpiresIn   int    `json:"expires_in"`
-	}{w.account.issue(credential, w.TokenLifetime), "Bearer", int(w.TokenLifetime.Seconds())})
+	}{w.account.issue(credential, tokenLifetime), "Bearer", int(tokenLifetime.Seconds())})
 }
 
 func oauthError(status int, code string, err error) reply {

@@ -61,15 +61,13 @@ func (s *Sim) serve(rw http.ResponseWriter, hr *http.Request) {
 	w := s.world
 	r := &request{Request: hr, id: "req-" + strings.ReplaceAll(uuid.NewString(), "-", ""), body: body}
 	r.route, r.params = routeFor(hr)
-	call := Call{Method: r.route.method, Async: r.route.async}
+	call := simkit.Call{Method: r.route.method, Async: r.route.async}
 	if !r.route.login() {
 		r.target = locked(w, func() string { return w.target(r) })
 		call.Target, call.Write, call.Body = r.target, r.Method != http.MethodGet, string(body)
 	}
-	s.front.Serve(rw, hr, call, func(faults simkit.Faults) simkit.Reply {
+	s.Serve(rw, hr, call, func(faults simkit.Faults) simkit.Reply {
 		r.faults = faults
-		simkit.Pause(hr.Context().Done(), w.Latency/2)
-		defer simkit.Pause(hr.Context().Done(), w.Latency/2)
 		out := locked(w, func() simkit.Reply { return r.encode(w.answer(r)) })
 		if w.Observe != nil && !r.route.login() {
 			w.Observe(Exchange{hr, body, out, faults.Refusal != nil})

@@ -9,6 +9,7 @@ import (
 
 	"github.com/berth/terraform-provider-berth/internal/sim/iaas"
 	"github.com/berth/terraform-provider-berth/internal/sim/iaas/contract"
+	"github.com/berth/terraform-provider-berth/internal/sim/simkit"
 )
 
 // TestEveryMethod runs under the hook that drivers use, which also fails on a wrong request.
@@ -79,10 +80,10 @@ func TestStock(t *testing.T) {
 
 func TestInjectedFaults(t *testing.T) {
 	f := start(t, iaas.Options{})
-	f.Inject(iaas.Rule{Times: 1, Effect: iaas.Refuse(503, 0)})
+	f.Inject(simkit.CallRule{Times: 1, Effect: simkit.Refuse(503, 0)})
 	equal(t, f.call(503, "POST volumes", inZone1, `"name":"data","size":8`).raw, `{"code":503,"msg":"Service Unavailable"}`)
 	equal(t, f.Volumes(), nil)
-	f.Inject(iaas.Rule{Times: 1, Effect: iaas.LoseReply()})
+	f.Inject(simkit.CallRule{Times: 1, Effect: simkit.LoseReply()})
 	if _, _, err := f.send(f.Client, f.StaticToken(), "POST volumes", `{"name":"data","size":8,`+inZone1+`}`); err == nil {
 		t.Error("the reply was not lost")
 	}

@@ -25,16 +25,10 @@ const simName = "STACKIT stand-in"
 
 // Options configures a stand-in. The zero value is instant and strict.
 type Options struct {
-	// Listen is "127.0.0.1:port". The default is a free port.
-	Listen string
 	// Observe, if set, is given every exchange but those with the token endpoints, before the reply
 	// is sent. It may be called concurrently. Package contract provides one.
 	Observe func(Exchange)
-	// TokenLifetime is an hour by default.
-	TokenLifetime time.Duration
 
-	// Latency is added to every round trip.
-	Latency time.Duration
 	// OperationDuration is how long a transition takes.
 	OperationDuration time.Duration
 	// Durations replaces OperationDuration for the calls with a Method, such as "POST servers".
@@ -59,20 +53,21 @@ type Options struct {
 // Sim is a running stand-in.
 type Sim struct {
 	*simkit.Site
+	// Front logs a call under one of Methods, such as "POST servers stop". Its Target is the name of the
+	// volume, or else the server, or else the NIC, that it is about; for a poll, that of the polled call.
+	simkit.Front
 	// TokenURL serves the key flow, and FederationURL workload identity. Each takes both grants,
 	// because the SDK has one setting for the two.
 	TokenURL, FederationURL string
 
-	front simkit.Front
 	world *world
 }
 
 // Start starts a stand-in, which runs until Close. The context only bounds the start.
 func Start(ctx context.Context, o Options) (*Sim, error) {
-	o.TokenLifetime = cmp.Or(o.TokenLifetime, time.Hour)
 	o.MaxDataVolumes = cmp.Or(o.MaxDataVolumes, 24)
 	s := &Sim{world: newWorld(o)}
-	site, err := simkit.Open(ctx, simName, cmp.Or(o.Listen, simkit.AnyPort), http.HandlerFunc(s.serve))
+	site, err := simkit.Open(ctx, simName, http.HandlerFunc(s.serve))
 	if err != nil {
 		return nil, fmt.Errorf("starting the %s: %w", simName, err)
 	}

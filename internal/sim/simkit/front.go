@@ -37,6 +37,9 @@ type Reply struct {
 	Body   []byte
 }
 
+// CallRule applies an effect to calls.
+type CallRule = Rule[Call, Effect]
+
 // Front stands between the clients and a stand-in's model: it logs calls and injects faults.
 type Front struct {
 	calls Log[Call]
@@ -51,7 +54,7 @@ func (f *Front) ResetCalls() { f.calls.Reset() }
 
 // Inject adds a rule, which stands until it is used up or removed. Every rule that matches a call
 // takes effect; of several refusals or failures, the one injected first wins.
-func (f *Front) Inject(rule Rule[Call, Effect]) (remove func()) { return f.rules.Add(rule) }
+func (f *Front) Inject(rule CallRule) (remove func()) { return f.rules.Add(rule) }
 
 // Serve logs the call, applies the rules and sends what answer returns. Answer must honour the
 // Faults. Serve takes the conditions and the URL of the call from the request.

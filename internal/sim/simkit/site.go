@@ -21,7 +21,7 @@ type Site struct {
 }
 
 // Open is Listen for a Site, which runs until Close.
-func Open(ctx context.Context, name, address string, h http.Handler) (_ *Site, err error) {
+func Open(ctx context.Context, name string, h http.Handler) (_ *Site, err error) {
 	s := &Site{}
 	defer func() {
 		if err != nil {
@@ -34,7 +34,7 @@ func Open(ctx context.Context, name, address string, h http.Handler) (_ *Site, e
 	if s.Client, err = NewClient(); err != nil {
 		return nil, err
 	}
-	if s.server, err = Listen(ctx, name, address, h); err != nil {
+	if s.server, err = Listen(ctx, name, AnyPort, h); err != nil {
 		return nil, err
 	}
 	s.Endpoint = "https://" + s.server.Address

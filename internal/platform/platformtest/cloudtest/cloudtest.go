@@ -14,12 +14,10 @@ import (
 	"github.com/berth/terraform-provider-berth/internal/sim/simkit"
 )
 
-type rule = simkit.Rule[simkit.Call, simkit.Effect]
-
 // StandIn is a cloud that can be watched and made to misbehave.
 type StandIn interface {
 	simkit.StandIn
-	Inject(rule) (remove func())
+	Inject(simkit.CallRule) (remove func())
 	Calls() []simkit.Call
 }
 
@@ -54,11 +52,11 @@ func (b Base) Must(err error) {
 func (b Base) Intercept(decide func(platformtest.Call) platformtest.Fate) func() {
 	// The stand-in matches one call at a time, against the rules in their order.
 	var fate platformtest.Fate
-	removeLosses := b.standIn.Inject(rule{Effect: simkit.LoseReply(), Match: func(call simkit.Call) bool {
+	removeLosses := b.standIn.Inject(simkit.CallRule{Effect: simkit.LoseReply(), Match: func(call simkit.Call) bool {
 		fate = decide(platformtest.Call{Name: call.Method, Write: call.Write})
 		return fate == platformtest.ReplyLost
 	}})
-	removeRefusals := b.standIn.Inject(rule{
+	removeRefusals := b.standIn.Inject(simkit.CallRule{
 		Effect: simkit.Refuse(http.StatusServiceUnavailable, 0), Match: func(simkit.Call) bool { return fate == platformtest.Refused },
 	})
 	return func() { removeRefusals(); removeLosses() }
@@ -72,19 +70,19 @@ func (b Base) HoldCreates() (<-chan struct{}, func()) { return b.Hold(b.creates.
 func (b Base) Hold(methods ...string) (started <-chan struct{}, release func()) {
 	running := make(chan struct{})
 	hold, release := simkit.HoldOperation()
-	b.standIn.Inject(rule{Match: simkit.Method(methods...), Effect: hold})
-	b.standIn.Inject(rule{Match: simkit.Method(methods...), Effect: simkit.After(sync.OnceFunc(func() { close(running) }))})
+	b.standIn.Inject(simkit.CallRule{Match: simkit.Method(methods...), Effect: hold})
+	b.standIn.Inject(simkit.CallRule{Match: simkit.Method(methods...), Effect: simkit.After(sync.OnceFunc(func() { close(running) }))})
 	return running, release
 }
 
 // Once applies an effect to the next call of a method.
 func (b Base) Once(method string, effect simkit.Effect) {
-	b.standIn.Inject(rule{Match: simkit.Method(method), Times: 1, Effect: effect})
+	b.standIn.Inject(simkit.CallRule{Match: simkit.Method(method), Times: 1, Effect: effect})
 }
 
 // Always applies an effect to every call of a method.
 func (b Base) Always(method string, effect simkit.Effect) (remove func()) {
-	return b.standIn.Inject(rule{Match: simkit.Method(method), Effect: effect})
+	return b.standIn.Inject(simkit.CallRule{Match: simkit.Method(method), Effect: effect})
 }
 
 // Meanwhile lets a rival act just before the next call of a method.
