@@ -81,13 +81,18 @@ func (vm *virtualMachine) customizationPending() bool {
 		vm.customizationStatus() == types.GuestInfoCustomizationStatusTOOLSDEPLOYPKG_PENDING
 }
 
+// customizing lasts from the request until the guest has finished.
+func (vm *virtualMachine) customizing() bool {
+	return vm.customizationPending() || vm.customizationStatus() == types.GuestInfoCustomizationStatusTOOLSDEPLOYPKG_RUNNING
+}
+
 func (vm *virtualMachine) setup() platform.Setup {
-	switch status := vm.customizationStatus(); {
+	switch {
 	case vm.extra.get(keyCustomized) == "":
 		return platform.Setup{}
-	case vm.customizationPending() || status == types.GuestInfoCustomizationStatusTOOLSDEPLOYPKG_RUNNING:
+	case vm.customizing():
 		return platform.Setup{Pending: true}
-	case status == types.GuestInfoCustomizationStatusTOOLSDEPLOYPKG_FAILED:
+	case vm.customizationStatus() == types.GuestInfoCustomizationStatusTOOLSDEPLOYPKG_FAILED:
 		return platform.Setup{Failure: platform.Errorf(platform.Failed, "guest customization failed: %s", cmp.Or(sentence([]string{vm.Guest.CustomizationInfo.ErrorMsg}), "vCenter gives no reason")).
 			At(AttrCustomization).Advise("Check the guest's log (/var/log/vmware-imc, or C:\\Windows\\Temp\\vmware-imc) before the next apply replaces the server.")}
 	default:
@@ -133,6 +138,9 @@ func (d *Driver) customizationSpec(ctx context.Context, want platform.ServerSpec
 	case customization.Linux != nil:
 		spec.Identity = customization.Linux.identity(want.Name)
 	case customization.Windows != nil:
+		if err := d.checkDomainOU(ctx, customization.Windows); err != nil {
+			return spec, err
+		}
 		spec.Identity = customization.Windows.identity(want.Name)
 	default:
 		if spec, err = d.storedSpec(ctx, customization.Spec); err != nil {
@@ -170,6 +178,15 @@ func (d *Driver) customizationSpec(ctx context.Context, want platform.ServerSpec
 		spec.NicSettingMap[i].Adapter = settings
 	}
 	return spec, nil
+}
+
+func (d *Driver) checkDomainOU(ctx context.Context, windows *WindowsCustomization) error {
+	content, err := d.session.content(ctx)
+	if err != nil || windows.DomainOU == "" || speaksAPI(content.About, 8, 0, 2) {
+		return err
+	}
+	return platform.Errorf(platform.Invalid, "`domain_ou` needs vCenter 8.0 Update 2, and this one is %s", content.About.Version).
+		At(AttrCustomization + ".windows.domain_ou").Advise("Leave it out, and make the computer's account in that unit beforehand.")
 }
 
 func setStaticAddresses(settings *types.CustomizationIPSettings, network platform.Network) {

@@ -160,6 +160,8 @@ func (c *comparison) compareNetworks(ctx context.Context) error {
 		changes = append(changes, removeDevice(asDevice(nic)))
 	}
 	units, stopReason := freeNICUnits(have), ""
+	// vSphere keeps a guest off the network while it has its image's identity.
+	held := !c.cloning && c.vm.customizing()
 	for i, nic := range paired {
 		want := wanted[i]
 		options, _ := want.Options.(NetworkOptions)
@@ -172,7 +174,7 @@ func (c *comparison) compareNetworks(ctx context.Context) error {
 		case otherModel:
 			stopReason = "an interface gets another adapter only while it is off"
 			changes = append(changes, removeDevice(asDevice(nic)), addDevice(plugIn(newNIC(options.Adapter, unitOf(nic)), want)))
-		case newMAC || !isOn(nic, want.network) || c.want.Newborn && !startsConnected(nic):
+		case newMAC || !isOn(nic, want.network) || c.want.Newborn && !held && !startsConnected(nic):
 			if newMAC {
 				stopReason = "an interface gets another MAC address only while it is off"
 			}
@@ -182,7 +184,11 @@ func (c *comparison) compareNetworks(ctx context.Context) error {
 				edited.GetVirtualEthernetCard().AddressType = string(types.VirtualEthernetCardMacTypeGenerated)
 				edited.GetVirtualEthernetCard().MacAddress = ""
 			}
-			changes = append(changes, editDevice(plugIn(edited, want)))
+			device := plugIn(edited, want)
+			if held {
+				device.GetVirtualDevice().Connectable = nic.GetVirtualEthernetCard().Connectable
+			}
+			changes = append(changes, editDevice(device))
 		}
 	}
 	if len(changes) > 0 {

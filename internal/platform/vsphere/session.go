@@ -4,6 +4,9 @@ import (
 	"context"
 	"net/http"
 	"reflect"
+	"slices"
+	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -96,6 +99,16 @@ func (s *session) content(ctx context.Context) (*types.ServiceContent, error) {
 		return nil, err
 	}
 	return current.content, nil
+}
+
+// speaksAPI reports whether vCenter's API is of the given version or a later one.
+func speaksAPI(about types.AboutInfo, version ...int) bool {
+	var have []int
+	for part := range strings.SplitSeq(about.ApiVersion, ".") {
+		number, _ := strconv.Atoi(part)
+		have = append(have, number)
+	}
+	return slices.Compare(have, version) >= 0
 }
 
 // diskManager is for callers that have already read something, and so have logged in.

@@ -35,6 +35,8 @@ type customization struct {
 	name           string
 	// adapters goes by MAC address.
 	adapters map[string]staticAddresses
+	// unplugged has the keys of the interfaces that the guest connects when it is done.
+	unplugged []int32
 }
 
 type staticAddresses struct {
@@ -44,6 +46,12 @@ type staticAddresses struct {
 
 func (c *customization) is(status types.GuestInfoCustomizationStatus) bool {
 	return c != nil && c.status == status
+}
+
+// holds reports whether an interface must stay off the network, since the guest still has the
+// identity of its image.
+func (c *customization) holds(key int32) bool {
+	return (c.is(customizationPending) || c.is(customizationRunning)) && slices.Contains(c.unplugged, key)
 }
 
 func (c *customization) info() *types.GuestInfoCustomizationInfo {
@@ -103,6 +111,11 @@ func (d *draft) customize(spec types.CustomizationSpec) (f *fault) {
 			return f
 		}
 	}
+	for _, nic := range nics {
+		if nic.Connectable.StartConnected {
+			nic.Connectable.StartConnected, c.unplugged = false, append(c.unplugged, nic.Key)
+		}
+	}
 	d.config.Tools.PendingCustomization = fmt.Sprintf("imcf-%d", d.world.next())
 	d.onCommit = append(d.onCommit, func() { d.vm.customization = c })
 	d.record(Event{Kind: Customized})
@@ -127,6 +140,9 @@ func (d *draft) guestName(identity types.BaseCustomizationIdentitySettings) (str
 	case *types.CustomizationLinuxPrep:
 		generator = id.HostName
 	case *types.CustomizationSysprep:
+		if id.Identification.DomainOU != "" && d.world.olderThan("8.0.2") {
+			return "", failf(&types.InvalidRequest{}, `Unexpected element tag "domainOU" seen`)
+		}
 		if f := checkSysprep(id); f != nil {
 			return "", f
 		}
@@ -247,6 +263,12 @@ func (w *world) beginBoot(vm *machine) {
 
 func (w *world) finishCustomization(vm *machine) {
 	if c := vm.customization; c.is(customizationRunning) {
+		for _, nic := range nicsOf(vm.devices()) {
+			if c.holds(nic.Key) {
+				nic.Connectable.StartConnected, nic.Connectable.Connected = true, true
+			}
+		}
+		vm.stamp()
 		c.status, c.ended = customizationSucceeded, new(time.Now())
 		if w.guests[vm.plainName()].FailsCustomization {
 			c.status = customizationFailed

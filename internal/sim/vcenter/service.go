@@ -3,6 +3,7 @@ package vcenter
 import (
 	"reflect"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -38,6 +39,10 @@ func (w *world) manager(r ref) mo.Reference {
 
 func (w *world) serviceContent(*request, *types.RetrieveServiceContent) (types.ServiceContent, *fault) {
 	return w.content, nil
+}
+
+func (w *world) olderThan(version string) bool {
+	return slices.CompareFunc(strings.Split(w.options.Version, "."), strings.Split(version, "."), order) < 0
 }
 
 func (w *world) currentTime(*request, *types.CurrentTime) (time.Time, *fault) {

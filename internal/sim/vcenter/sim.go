@@ -36,6 +36,8 @@ type Options struct {
 	// Listen is "127.0.0.1:port". The default is a free port.
 	Listen         string
 	User, Password string
+	// Version is that of vCenter and its API. The default is "8.0.3".
+	Version string
 
 	// Latency is added to every round trip.
 	Latency time.Duration
@@ -90,6 +92,7 @@ type Sim struct {
 func Start(ctx context.Context, o Options) (*Sim, error) {
 	o.User = cmp.Or(o.User, "terraform@vsphere.local")
 	o.Password = cmp.Or(o.Password, "simulated-password")
+	o.Version = cmp.Or(o.Version, "8.0.3")
 	o.Listen = cmp.Or(o.Listen, simkit.AnyPort)
 	s := &Sim{User: o.User, Password: o.Password, latency: o.Latency, closed: make(chan struct{})}
 	if err := s.start(ctx, o); err != nil {

@@ -9,6 +9,7 @@ func (w *world) watchForViolations(r *request, vm *machine) {
 	switch req := r.Body.(type) {
 	case *types.ReconfigVM_Task:
 		w.watchFileOperations(r, vm, req.Spec.DeviceChange)
+		w.watchReconnections(r, vm, req.Spec.DeviceChange)
 	case *types.CloneVM_Task:
 		w.watchFileOperations(r, vm, req.Spec.Location.DeviceChange)
 		if req.Spec.Config != nil {
@@ -31,6 +32,19 @@ func (w *world) watchFileOperations(r *request, vm *machine, changes []types.Bas
 		}
 		if fcd := w.firstClassDiskMeant(vm, spec); fcd != nil {
 			w.violate(r, "%s on VM %q has fileOperation %q for First Class Disk %q", r.Name, vm.plainName(), spec.FileOperation, fcd.name)
+		}
+	}
+}
+
+func (w *world) watchReconnections(r *request, vm *machine, changes []types.BaseVirtualDeviceConfigSpec) {
+	for _, change := range changes {
+		spec := change.GetVirtualDeviceConfigSpec()
+		if spec.Operation != opEdit || spec.Device == nil {
+			continue
+		}
+		sent := spec.Device.GetVirtualDevice()
+		if link := sent.Connectable; link != nil && (link.StartConnected || link.Connected) && vm.customization.holds(sent.Key) {
+			w.violate(r, "%s on VM %q connects an interface before the guest is customized", r.Name, vm.plainName())
 		}
 	}
 }

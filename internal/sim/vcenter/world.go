@@ -70,8 +70,8 @@ type world struct {
 
 func newWorld(o Options) *world {
 	content := vpx.ServiceContent
-	content.About.Version, content.About.ApiVersion, content.About.Build = "8.0.3", "8.0.3.0", "24022515"
-	content.About.FullName = "VMware vCenter Server 8.0.3 build-24022515 (stand-in)"
+	content.About.Version, content.About.ApiVersion, content.About.Build = o.Version, o.Version+".0", "24022515"
+	content.About.FullName = "VMware vCenter Server " + o.Version + " build-24022515 (stand-in)"
 	content.About.InstanceUuid = uuid.NewString()
 	w := &world{
 		options:        o,
