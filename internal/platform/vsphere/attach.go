@@ -68,7 +68,7 @@ func (d *Driver) prepareDisks(ctx context.Context, attaches []platform.Attach) (
 func (vm *virtualMachine) checkReach(attaches []platform.Attach) error {
 	host := vm.entity(vm.Runtime.Host)
 	for _, attach := range attaches {
-		datastore := vm.entity(&fcdOf(attach.Volume).datastore)
+		datastore := vm.entity(new(vm.mountOf(fcdOf(attach.Volume).datastore)))
 		if host != nil && datastore != nil && len(host.refs("datastore")) > 0 && !mounts(host, datastore.ref) {
 			return platform.Errorf(platform.Invalid, "the volume %q is on %s, which the server's host %s does not mount", attach.Volume.Name, datastore.path, host.name).
 				Advise("Move the volume to a datastore that the host mounts, or the server to such a host.")
@@ -111,7 +111,8 @@ func (vm *virtualMachine) attachSpec(attach platform.Attach) *types.VirtualDevic
 	slot := lunSlots[attach.LUN]
 	options, _ := attach.Options.(DiskOptions)
 	backing := &types.VirtualDiskFlatVer2BackingInfo{DiskMode: string(types.VirtualDiskModePersistent)}
-	backing.FileName, backing.Datastore = attach.Volume.Path, &fcdOf(attach.Volume).datastore
+	datastore := vm.mountOf(fcdOf(attach.Volume).datastore)
+	backing.FileName, backing.Datastore = vm.inventory.pathOn(datastore, attach.Volume.Path), &datastore
 	if options.Independent {
 		backing.DiskMode = string(types.VirtualDiskModeIndependent_persistent)
 	}

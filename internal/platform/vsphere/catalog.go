@@ -165,7 +165,7 @@ func (c *diskCatalog) retrieveMany(ctx context.Context, ids []string) (map[strin
 			// An unreachable datastore is news that only a direct read can bring.
 			if datastore := inv.datastoreByURL(result.DatastoreUrl); result.Error == nil && datastore != nil && datastore.storage().Accessible {
 				found[result.Id.Id] = outcome[*firstClassDisk]{value: &firstClassDisk{
-					id: result.Id.Id, name: result.Name, path: result.DiskPath, datastore: datastore.ref,
+					id: result.Id.Id, name: result.Name, path: inv.pathOn(datastore.ref, result.DiskPath), datastore: datastore.ref,
 					capacityMiB: result.CapacityInMB, metadata: toEntries(result.Metadata),
 				}}
 				for _, snapshot := range result.SnapshotInfo {

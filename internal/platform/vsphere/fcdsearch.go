@@ -13,8 +13,9 @@ import (
 // diskSearch asks datastores for one disk, and keeps the reason why the answer
 // "not found" would be no proof.
 type diskSearch struct {
-	driver *Driver
-	id     string
+	driver    *Driver
+	inventory *inventory
+	id        string
 	// absent holds the datastores that do not have the disk.
 	absent *sync.Map
 
@@ -51,7 +52,7 @@ func (s *diskSearch) noteDoubt(err error, place string) {
 func (s *diskSearch) askCatalog(ctx context.Context) {
 	datastore, err := s.driver.disks.datastoreOf(ctx, s.id)
 	if datastore != nil {
-		s.ask(ctx, *datastore)
+		s.ask(ctx, s.inventory.ownMount(*datastore))
 	} else if err != nil {
 		s.noteDoubt(err, "a datastore that the catalog cannot read")
 	}
@@ -64,8 +65,13 @@ const searchWidth = 8
 // gone only if every datastore says so, and so does the catalog afterwards,
 // which would know of a move made during the search.
 func (d *Driver) locateDisk(ctx context.Context, id, hint string) (firstClassDisk, error) {
+	inv, err := d.inventory(ctx)
+	if err != nil {
+		return firstClassDisk{}, err
+	}
+	hinted := inv.ownMount(moRef{Type: kindDatastore, Value: hint})
 	earlier, _ := d.disks.searches.LoadOrStore(id, new(sync.Map))
-	s := &diskSearch{driver: d, id: id}
+	s := &diskSearch{driver: d, inventory: inv, id: id}
 	s.absent, _ = earlier.(*sync.Map)
 	defer func() {
 		// A search that lacks an answer is taken up again where it stands, or else
@@ -75,7 +81,7 @@ func (d *Driver) locateDisk(ctx context.Context, id, hint string) (firstClassDis
 		}
 	}()
 	if hint != "" {
-		s.ask(ctx, moRef{Type: kindDatastore, Value: hint})
+		s.ask(ctx, hinted)
 	}
 	if noAnswer(s.doubt) {
 		return firstClassDisk{}, s.doubt
@@ -84,13 +90,9 @@ func (d *Driver) locateDisk(ctx context.Context, id, hint string) (firstClassDis
 		s.askCatalog(ctx)
 	}
 	if s.found == nil {
-		inv, err := d.inventory(ctx)
-		if err != nil {
-			return firstClassDisk{}, err
-		}
 		others := filter(inv.entities, func(e *entity) bool {
 			_, asked := s.absent.Load(e.ref)
-			return e.is(kindDatastore) && e.ref.Value != hint && !asked
+			return e.is(kindDatastore) && e.ref == inv.ownMount(e.ref) && e.ref != hinted && !asked
 		})
 		for chunk := range slices.Chunk(others, searchWidth) {
 			var askers sync.WaitGroup

@@ -76,8 +76,9 @@ func (e *entity) storage() types.DatastoreSummary {
 type inventory struct {
 	entities []*entity
 	networks []*entity
-	byURL    map[string]*entity
 	byRef    map[moRef]*entity
+	// byURL holds the mounts of each datastore.
+	byURL map[string][]*entity
 	// datacenter is the configured one; if that is nil, noDatacenter says why.
 	datacenter   *entity
 	noDatacenter error
@@ -140,13 +141,10 @@ func (d *Driver) loadInventory(ctx context.Context) (*inventory, error) {
 }
 
 func newInventory(objects []types.ObjectContent) *inventory {
-	inv := &inventory{byRef: map[moRef]*entity{}, byURL: map[string]*entity{}}
+	inv := &inventory{byRef: map[moRef]*entity{}, byURL: map[string][]*entity{}}
 	for _, object := range objects {
 		e := &entity{ref: object.Obj, name: unescapeName(property[string](object, "name")), content: object}
 		inv.entities, inv.byRef[e.ref] = append(inv.entities, e), e
-		if e.is(kindDatastore) {
-			inv.byURL[strings.TrimRight(e.storage().Url, "/")] = e
-		}
 	}
 	for _, e := range inv.entities {
 		if e.parent = inv.byRef[property[moRef](e.content, "parent")]; e.parent != nil {
@@ -166,13 +164,13 @@ func newInventory(objects []types.ObjectContent) *inventory {
 	slices.SortFunc(inv.entities, byPath)
 	for _, e := range inv.entities {
 		slices.SortFunc(e.children, byPath)
+		// A datastore that is inaccessible need not tell its URL.
+		if url := urlKey(e.storage().Url); url != "" {
+			inv.byURL[url] = append(inv.byURL[url], e)
+		}
 	}
 	inv.networks = filter(inv.entities, func(e *entity) bool { return e.is(networks.kinds...) })
 	return inv
-}
-
-func (inv *inventory) datastoreByURL(url string) *entity {
-	return inv.byURL[strings.TrimRight(url, "/")]
 }
 
 func (inv *inventory) switchOf(portGroup *entity) *entity {

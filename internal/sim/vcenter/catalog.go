@@ -23,14 +23,15 @@ type catalogEntry struct {
 }
 
 func (w *world) catalogue(disk *firstClassDisk) {
+	mount := disk.file.datastore.newest()
 	record := &catalogRecord{
 		Id: types.ID{Id: disk.id}, Name: disk.name, CapacityInMB: disk.file.capacityKiB >> 10, CreateTime: &disk.created,
-		DatastoreUrl: disk.file.datastore.Summary.Url, DiskPath: disk.file.path(), Metadata: disk.metadataWithPrefix(""),
+		DatastoreUrl: mount.Summary.Url, DiskPath: mount.path(disk.file.name), Metadata: disk.metadataWithPrefix(""),
 	}
 	for _, s := range disk.snapshots {
 		record.SnapshotInfo = append(record.SnapshotInfo, vslmtypes.VslmVsoVStorageObjectSnapshotResult{SnapshotId: s.Id, Description: s.Description})
 	}
-	entry := catalogEntry{time.Now().Add(w.options.CatalogLag), disk.file.datastore.Self, record}
+	entry := catalogEntry{time.Now().Add(w.options.CatalogLag), mount.Self, record}
 	w.catalog[disk.id] = append(w.catalog[disk.id], entry)
 	for field, valuesOf := range queryFields {
 		for _, value := range valuesOf(entry) {
@@ -99,7 +100,7 @@ func (w *world) globalRetrieve(_ *request, req *vslmtypes.VslmRetrieveVStorageOb
 	if f != nil {
 		return nil, f
 	}
-	return new(disk.object()), nil
+	return new(disk.object(disk.file.datastore.newest())), nil
 }
 
 func (w *world) globalMetadata(_ *request, req *vslmtypes.VslmRetrieveVStorageObjectMetadata) ([]types.KeyValue, *fault) {

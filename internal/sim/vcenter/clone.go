@@ -179,7 +179,7 @@ func (d *draft) copyDisk(disk *types.VirtualDisk, spec types.VirtualMachineClone
 	}
 	file := d.newFile(to.datastore, "", disk.CapacityInKB, to.provisioning)
 	file.policy, file.content = to.policy, original.content
-	describeFile(disk, file)
+	d.describeFile(disk, file)
 	backingOf(disk).Parent = parent
 	return nil
 }

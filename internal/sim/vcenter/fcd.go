@@ -26,10 +26,11 @@ type firstClassDisk struct {
 	lost bool
 }
 
-// object leaves out consumerId and metadata, which a client cannot count on finding there.
-func (d *firstClassDisk) object() types.VStorageObject {
+// object describes the disk as seen through a mount of its datastore. It leaves out consumerId and
+// metadata, which a client cannot count on finding there.
+func (d *firstClassDisk) object(mount *datastore) types.VStorageObject {
 	backing := &types.BaseConfigInfoDiskFileBackingInfo{ProvisioningType: string(d.file.provisioning)}
-	backing.Datastore, backing.FilePath = d.file.datastore.Self, d.file.path()
+	backing.Datastore, backing.FilePath = mount.Self, mount.path(d.file.name)
 	return types.VStorageObject{Config: types.VStorageObjectConfigInfo{
 		BaseConfigInfo: types.BaseConfigInfo{
 			Id: types.ID{Id: d.id}, Name: d.name, CreateTime: d.created, Backing: backing,
@@ -61,7 +62,7 @@ func (w *world) diskOn(datastore ref, id types.ID) (*firstClassDisk, *fault) {
 		return nil, f
 	}
 	disk := w.disks[id.Id]
-	if disk == nil || disk.lost || disk.file.datastore != ds {
+	if disk == nil || disk.lost || !disk.file.isOn(ds) {
 		return nil, notFound()
 	}
 	return disk, nil
@@ -128,7 +129,7 @@ func (w *world) makeDisk(r *request, ds *datastore, o diskOrder) (types.AnyType,
 	disk := w.promote(file, o.name, o.metadata)
 	disk.keep = o.keep
 	w.record(r, Event{Kind: DiskCreated, Disk: disk.name})
-	return disk.object(), nil
+	return disk.object(ds), nil
 }
 
 // promote makes a stored file a First Class Disk, with the keep flag off.
@@ -150,7 +151,7 @@ func (w *world) retrieveDisk(_ *request, req *types.RetrieveVStorageObject) (*ty
 	if f != nil {
 		return nil, f
 	}
-	return new(disk.object()), nil
+	return new(disk.object(get[*datastore](w, req.Datastore))), nil
 }
 
 func (w *world) listDisks(_ *request, req *types.ListVStorageObject) (ids []types.ID, _ *fault) {
@@ -159,7 +160,7 @@ func (w *world) listDisks(_ *request, req *types.ListVStorageObject) (ids []type
 		return nil, f
 	}
 	for _, id := range slices.Sorted(maps.Keys(w.disks)) {
-		if w.disks[id].file.datastore == ds {
+		if w.disks[id].file.isOn(ds) {
 			ids = append(ids, types.ID{Id: id})
 		}
 	}
@@ -200,7 +201,7 @@ func (w *world) reconcileDatastore(_ *request, req *types.ReconcileDatastoreInve
 	ds, f := w.usableDatastore(req.Datastore)
 	return job{entity: ds, apply: withoutResult(func() *fault {
 		for _, disk := range w.disks {
-			if disk.lost && disk.file.datastore == ds {
+			if disk.lost && disk.file.isOn(ds) {
 				w.forget(disk)
 			}
 		}

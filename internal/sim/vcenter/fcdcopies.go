@@ -22,7 +22,8 @@ func (w *world) migrationTarget(file *diskFile, spec types.VslmMigrateSpec) (*da
 		return nil, "", f
 	}
 	if !slices.ContainsFunc(ds.Host, func(m types.DatastoreHostMount) bool {
-		return file.datastore.mountedOn(get[*mo.HostSystem](w, m.Key)) == nil
+		host := get[*mo.HostSystem](w, m.Key)
+		return file.datastore.in(w.datacenterOf(host)).mountedOn(host) == nil
 	}) {
 		return nil, "", ds.invalid()
 	}
@@ -74,7 +75,7 @@ func (w *world) relocateDisk(r *request, req *types.RelocateVStorageObject_Task)
 		if f != nil {
 			return nil, f
 		}
-		if ds != file.datastore {
+		if !file.isOn(ds) {
 			if f := ds.hasRoom(reservedKiB(p, file.capacityKiB)); f != nil {
 				return nil, f
 			}
@@ -85,7 +86,7 @@ func (w *world) relocateDisk(r *request, req *types.RelocateVStorageObject_Task)
 		if len(req.Spec.Profile) > 0 {
 			file.policy = chosen
 		}
-		return disk.object(), nil
+		return disk.object(ds), nil
 	})
 }
 
@@ -103,7 +104,7 @@ func (w *world) registerDisk(r *request, req *types.RegisterDisk) (*types.VStora
 		a.vm.stamp()
 	}
 	w.record(r, Event{Kind: DiskRegistered, Disk: disk.name})
-	return new(disk.object()), nil
+	return new(disk.object(file.datastore)), nil
 }
 
 // fileAtURL reads https://HOST/folder/PATH?dcPath=DATACENTER&dsName=DATASTORE.

@@ -40,6 +40,8 @@ type Datastore struct {
 	CapacityMiB int64
 	// VMFS refuses multi-writer sharing of disks that are not eager-zeroed thick.
 	VMFS bool
+	// SameAs names a datastore of another datacenter, whose URL, files and capacity it then shares.
+	SameAs string
 }
 
 // Network describes a network that every host of its datacenter has.
@@ -150,7 +152,17 @@ func (s *Sim) AddCluster(ctx context.Context, c Cluster) error {
 // AddDatastore adds a datastore. Its name may repeat another's.
 func (s *Sim) AddDatastore(ctx context.Context, d Datastore) error {
 	return s.build(ctx, d.Datacenter, func(w *world, dc *mo.Datacenter) error {
-		ds := &datastore{files: map[string]*diskFile{}, filesBelow: map[string]int{}, directories: map[string]bool{}, strictSharing: d.VMFS}
+		ds := &datastore{fileSystem: &fileSystem{
+			files: map[string]*diskFile{}, filesBelow: map[string]int{}, directories: map[string]bool{}, strictSharing: d.VMFS,
+		}}
+		url, capacity := "ds:///vmfs/volumes/"+uuid.NewString()+"/", cmp.Or(d.CapacityMiB<<20, datastoreCapacity)
+		if d.SameAs != "" {
+			twin, err := named(w.datastores, "datastore", d.SameAs)
+			if err != nil {
+				return err
+			}
+			ds.fileSystem, url, capacity = twin.fileSystem, twin.Summary.Url, twin.Summary.Capacity
+		}
 		if d.Host != "" {
 			var err error
 			if ds.localTo, err = named(w.hostsIn(dc), "host", d.Host); err != nil {
@@ -163,8 +175,7 @@ func (s *Sim) AddDatastore(ctx context.Context, d Datastore) error {
 		}
 		w.place(folder, ds, w.newRef("Datastore", "datastore-"), escapeName(d.Name))
 		ds.Summary = types.DatastoreSummary{
-			Datastore: &ds.Self, Name: ds.Name, Url: "ds:///vmfs/volumes/" + uuid.NewString() + "/", Type: "VMFS",
-			Capacity:   cmp.Or(d.CapacityMiB<<20, datastoreCapacity),
+			Datastore: &ds.Self, Name: ds.Name, Url: url, Type: "VMFS", Capacity: capacity,
 			Accessible: true, MultipleHostAccess: new(d.Host == ""), MaintenanceMode: "normal",
 		}
 		ds.Info = &types.DatastoreInfo{Name: ds.Name, Url: ds.Summary.Url, MaxVirtualDiskCapacity: maxDiskKiB << 10}
@@ -172,7 +183,7 @@ func (s *Sim) AddDatastore(ctx context.Context, d Datastore) error {
 		browser := &mo.HostDatastoreBrowser{Self: w.newRef("HostDatastoreBrowser", "datastoreBrowser-"), Datastore: []ref{ds.Self}}
 		w.objects[browser.Self], ds.Browser = browser, browser.Self
 		dc.Datastore = append(dc.Datastore, ds.Self)
-		w.datastores = append(w.datastores, ds)
+		w.datastores, ds.mounts = append(w.datastores, ds), append(ds.mounts, ds)
 		return nil
 	})
 }

@@ -109,13 +109,13 @@ func (d *draft) planDiskMove(disk *types.VirtualDisk, home *datastore, spec type
 	if file == nil {
 		return nil, fileNotFound(backingOf(disk).FileName)
 	}
-	to, f := w.destinationOf(disk, file, cmp.Or(home, file.datastore), spec)
+	to, f := w.destinationOf(disk, file, cmp.Or(home, file.datastore.in(d.vm.datacenter)), spec)
 	if f != nil {
 		return nil, f
 	}
 	d.onCommit = append(d.onCommit, func() { file.policy = to.policy })
 	switch {
-	case to.datastore == file.datastore:
+	case file.isOn(to.datastore):
 		return to.datastore, nil
 	case !file.datastore.Summary.Accessible:
 		return nil, file.datastore.invalid()

@@ -21,9 +21,18 @@ const (
 	maxDiskKiB = 62 << 30
 )
 
-// datastore keeps its files as records, so a disk of any size costs nothing.
+// datastore is a file system as one datacenter knows it.
 type datastore struct {
 	mo.Datastore
+	*fileSystem
+	// localTo is nil for a shared datastore.
+	localTo *mo.HostSystem
+}
+
+// fileSystem keeps its files as records, so a disk of any size costs nothing.
+type fileSystem struct {
+	// mounts has a datastore for each datacenter that mounts it, the oldest first.
+	mounts []*datastore
 	// files holds the base disks by their path within the datastore.
 	files map[string]*diskFile
 	// usedKiB and filesBelow, by top directory, are totals that store and remove keep.
@@ -33,8 +42,19 @@ type datastore struct {
 	forcesThin  bool
 	// strictSharing lets only eager-zeroed disks have several writers.
 	strictSharing bool
-	// localTo is nil for a shared datastore.
-	localTo *mo.HostSystem
+}
+
+// newest is the mount that answers where vCenter is free to name any.
+func (fs *fileSystem) newest() *datastore { return fs.mounts[len(fs.mounts)-1] }
+
+// in returns the datacenter's own mount of the datastore, if it has one.
+func (ds *datastore) in(dc *mo.Datacenter) *datastore {
+	for _, mount := range ds.mounts {
+		if slices.Contains(dc.Datastore, mount.Self) {
+			return mount
+		}
+	}
+	return ds
 }
 
 type diskFile struct {
@@ -56,6 +76,8 @@ type diskFile struct {
 func (ds *datastore) path(name string) string { return "[" + ds.Name + "] " + name }
 
 func (f *diskFile) path() string { return f.datastore.path(f.name) }
+
+func (f *diskFile) isOn(ds *datastore) bool { return f.datastore.fileSystem == ds.fileSystem }
 
 func (f *diskFile) displayName() string {
 	if f.disk != nil {
@@ -233,7 +255,7 @@ func (w *world) growFile(file *diskFile, capacityKiB int64) {
 
 // moveFile gives a file another place, in every VM and snapshot that has it.
 func (w *world) moveFile(file *diskFile, to *datastore, name string) {
-	oldStem := strings.TrimSuffix(file.path(), ".vmdk")
+	oldStem := strings.TrimSuffix(file.name, ".vmdk")
 	file.remove()
 	file.datastore, file.name = to, name
 	if to.forcesThin {
@@ -247,8 +269,10 @@ func (w *world) moveFile(file *diskFile, to *datastore, name string) {
 		}
 		for _, disk := range disks {
 			for link := backingOf(disk); link != nil && link.Uuid == file.uuid; link = link.Parent {
-				link.FileName = strings.TrimSuffix(file.path(), ".vmdk") + strings.TrimPrefix(link.FileName, oldStem)
-				link.Datastore = new(to.Self)
+				_, oldName := w.locate(link)
+				mount := to.in(a.vm.datacenter)
+				link.FileName = mount.path(strings.TrimSuffix(name, ".vmdk") + strings.TrimPrefix(oldName, oldStem))
+				link.Datastore = new(mount.Self)
 				link.ThinProvisioned, link.EagerlyScrub = new(file.provisioning == thin), new(file.provisioning == eagerZeroed)
 			}
 		}

@@ -47,9 +47,9 @@ func setCapacity(disk *types.VirtualDisk, kib int64) {
 }
 
 // describeFile fills in what vCenter reads from the disk itself, whatever the client sent.
-func describeFile(disk *types.VirtualDisk, file *diskFile) {
-	backing := backingOf(disk)
-	backing.FileName, backing.Datastore, backing.Uuid, backing.Parent = file.path(), new(file.datastore.Self), file.uuid, nil
+func (d *draft) describeFile(disk *types.VirtualDisk, file *diskFile) {
+	backing, mount := backingOf(disk), file.datastore.in(d.vm.datacenter)
+	backing.FileName, backing.Datastore, backing.Uuid, backing.Parent = mount.path(file.name), new(mount.Self), file.uuid, nil
 	backing.ThinProvisioned, backing.EagerlyScrub = new(file.provisioning == thin), new(file.provisioning == eagerZeroed)
 	backing.Sharing = cmp.Or(backing.Sharing, string(types.VirtualDiskSharingSharingNone))
 	setCapacity(disk, file.capacityKiB)
@@ -115,7 +115,7 @@ func (d *draft) addDisk(c deviceChange, disk *types.VirtualDisk) *fault {
 		return f
 	}
 	disk.DeviceInfo = describe(fmt.Sprintf("Hard disk %d", len(disksOf(d.devices()))+1), "")
-	describeFile(disk, file)
+	d.describeFile(disk, file)
 	allocation := &types.StorageIOAllocationInfo{
 		Limit: new(int64(unlimited)), Reservation: new(int32(0)), Shares: &types.SharesInfo{Shares: 1000, Level: types.SharesLevelNormal},
 	}
