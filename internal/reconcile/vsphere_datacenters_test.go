@@ -38,14 +38,11 @@ func (l *lab) runIn(datacenter string) *reconcile.Engine {
 }
 
 func (l *lab) makeVolumeIn(datacenter, name string) platform.Ref {
+	l.Helper()
 	volume, err := l.runIn(datacenter).CreateVolume(l.ctx, volumeWith(name, vsphere.VolumeOptions{Datastore: mountNames[datacenter]}))
 	l.must(err)
 	l.volumes[name] = volume.Ref
 	return volume.Ref
-}
-
-func volumeWith(name string, options vsphere.VolumeOptions) platform.VolumeSpec {
-	return platform.VolumeSpec{Name: name, SizeGiB: 1, Options: options}
 }
 
 func TestAVolumeOnASharedDatastoreIsInTheProvidersDatacenter(t *testing.T) {

@@ -211,7 +211,11 @@ func (d *Driver) CreateVolume(ctx context.Context, spec platform.VolumeSpec, mar
 
 func (d *Driver) makeDisk(ctx context.Context, o origin, spec platform.VolumeSpec, marks platform.Marks) (types.AnyType, error) {
 	options, manager := volumeOptions(spec), d.session.diskManager()
-	policy, err := d.policies.resolve(ctx, options.StoragePolicy)
+	declared, err := d.policies.resolve(ctx, options.StoragePolicy)
+	policy := declared
+	if err == nil && declared == "" && o.parent != nil {
+		policy, err = d.policyToInherit(ctx, o.parent)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -228,7 +232,7 @@ func (d *Driver) makeDisk(ctx context.Context, o origin, spec platform.VolumeSpe
 	bytes := spec.SizeGiB * platform.GiB
 	wanted := volumeEntries(spec.Metadata)
 	maps.Copy(wanted, markEntries(marks))
-	if wanted[keyPolicy] = policy; o.parent != nil {
+	if wanted[keyPolicy] = declared; o.parent != nil {
 		bytes, wanted[keySource] = max(bytes, o.parent.capacityMiB*mib), "1"
 	}
 	metadata, _ := wanted.split()

@@ -231,16 +231,24 @@ func (d *Driver) moveVolume(ctx context.Context, correction platform.VolumeCorre
 	if err != nil {
 		return err
 	}
+	policy, err := d.policies.resolve(ctx, volumeOptions(correction.Want).StoragePolicy)
+	if err == nil && policy == "" {
+		policy, err = d.policyToCarry(ctx, disk, correction.Holders)
+	}
+	if err != nil {
+		return err
+	}
 	if vm != nil {
-		locator := types.VirtualMachineRelocateSpecDiskLocator{DiskId: vm.device(attached).Key, Datastore: target.ref}
+		locator := types.VirtualMachineRelocateSpecDiskLocator{DiskId: vm.device(attached).Key, Datastore: target.ref, Profile: profileSpec(policy)}
 		return runTask(ctx, d, methods.RelocateVM_Task, &types.RelocateVM_Task{
 			This: vm.Self, Spec: types.VirtualMachineRelocateSpec{Disk: []types.VirtualMachineRelocateSpecDiskLocator{locator}},
 		})
 	}
-	backing := &types.VslmCreateSpecDiskFileBackingSpec{}
+	// Unless it is told otherwise, this call makes the disk thin.
+	backing := &types.VslmCreateSpecDiskFileBackingSpec{ProvisioningType: disk.provisioning}
 	backing.Datastore = target.ref
 	request := &types.RelocateVStorageObject_Task{This: d.session.diskManager(), Id: types.ID{Id: disk.id}, Datastore: disk.datastore}
-	request.Spec.BackingSpec = backing
+	request.Spec.BackingSpec, request.Spec.Profile = backing, profileSpec(policy)
 	return runTask(ctx, d, methods.RelocateVStorageObject_Task, request)
 }
 

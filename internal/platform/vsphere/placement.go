@@ -249,18 +249,27 @@ func (c *comparison) relocate(ctx context.Context, s site) error {
 		}
 		spec.Datastore = &home.ref
 	}
-	var needed []moRef
+	var (
+		needed   []moRef
+		locators []types.VirtualMachineRelocateSpecDiskLocator
+	)
 	if home != nil {
 		needed = append(needed, home.ref)
 	}
 	for i := range c.have.Disks {
 		disk := &c.have.Disks[i]
 		device := vm.device(disk)
-		if at := backingOf(device).datastore; spec.Datastore == nil || !c.moves(disk) {
-			needed = append(needed, at)
-			if spec.Datastore != nil {
-				spec.Disk = append(spec.Disk, types.VirtualMachineRelocateSpecDiskLocator{DiskId: device.Key, Datastore: at})
-			}
+		at := backingOf(device).datastore
+		if spec.Datastore != nil && c.moves(disk) {
+			at = *spec.Datastore
+		}
+		needed = append(needed, at)
+		locators = append(locators, types.VirtualMachineRelocateSpecDiskLocator{DiskId: device.Key, Datastore: at})
+	}
+	if spec.Datastore != nil {
+		spec.Disk = locators
+		if err := c.statePolicies(ctx, &spec); err != nil {
+			return err
 		}
 	}
 	if !c.inCompute(s) || s.host != nil {

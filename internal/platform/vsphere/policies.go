@@ -248,24 +248,3 @@ func (d *Driver) correctVolumePolicy(ctx context.Context, correction platform.Vo
 		This: d.session.diskManager(), Id: types.ID{Id: disk.id}, Datastore: disk.datastore, Profile: profileSpec(id),
 	})
 }
-
-// policyToKeep is the policy to state when a disk is attached. A disk that
-// Berth made empty and without a policy has none, and the policy service is
-// left alone. For any other it is asked, if the account may.
-func (d *Driver) policyToKeep(ctx context.Context, disk *firstClassDisk, metadata entries) (string, error) {
-	if metadata.get(keyPolicy) == "" && metadata.get(driverkit.KeyFingerprint) != "" && metadata.get(keySource) == "" {
-		return "", nil
-	}
-	var assigned string
-	_, err := d.optional(ctx, "PbmQueryAssociatedProfiles", func() (err error) {
-		assigned, err = d.policies.assigned.get(ctx, volumeHolder(disk.id))
-		return err
-	})
-	if noAnswer(err) {
-		return "", err
-	}
-	if assigned == "" {
-		assigned = metadata.get(keyPolicy)
-	}
-	return assigned, nil
-}

@@ -34,7 +34,39 @@ func (a *Admin) MoveVM(ctx context.Context, vm string, to Move) error {
 		}
 		pool = new(root.Reference())
 	}
-	return a.relocate(ctx, vm, types.VirtualMachineRelocateSpec{Host: host, Pool: pool, Datastore: datastore})
+	spec := types.VirtualMachineRelocateSpec{Host: host, Pool: pool, Datastore: datastore}
+	if datastore != nil {
+		found, err := a.VM(ctx, vm)
+		if err != nil {
+			return err
+		}
+		if spec.Profile, err = a.restate(ctx, func() (string, error) { return a.VMPolicy(ctx, vm) }); err != nil {
+			return err
+		}
+		spec.Disk = make([]diskLocator, len(found.Disks))
+		for i, disk := range found.Disks {
+			if spec.Disk[i], err = a.locator(ctx, vm, disk, *datastore); err != nil {
+				return err
+			}
+		}
+	}
+	return a.relocate(ctx, vm, spec)
+}
+
+type diskLocator = types.VirtualMachineRelocateSpecDiskLocator
+
+func (a *Admin) locator(ctx context.Context, vm string, disk AttachedDisk, to ref) (diskLocator, error) {
+	profile, err := a.restate(ctx, func() (string, error) { return a.PolicyAt(ctx, vm, disk.Address) })
+	return diskLocator{DiskId: disk.key, Datastore: to, Profile: profile}, err
+}
+
+// restate keeps a policy through a move, as the vSphere Client does.
+func (a *Admin) restate(ctx context.Context, current func() (string, error)) ([]types.BaseVirtualMachineProfileSpec, error) {
+	policy, err := current()
+	if policy == "" {
+		return nil, err
+	}
+	return a.profile(ctx, policy)
 }
 
 func (a *Admin) lookupIfNamed(ctx context.Context, kind, name string) (*ref, error) {
@@ -77,7 +109,11 @@ func (a *Admin) MoveAt(ctx context.Context, vm, address, datastore string) error
 	if err := errors.Join(diskErr, datastoreErr); err != nil {
 		return err
 	}
-	return a.relocate(ctx, vm, types.VirtualMachineRelocateSpec{Disk: []types.VirtualMachineRelocateSpecDiskLocator{{DiskId: disk.key, Datastore: to}}})
+	locator, err := a.locator(ctx, vm, disk, to)
+	if err != nil {
+		return err
+	}
+	return a.relocate(ctx, vm, types.VirtualMachineRelocateSpec{Disk: []diskLocator{locator}})
 }
 
 // holder returns the instance UUID of a VM that has the disk, and the address there; or neither.
@@ -104,7 +140,12 @@ func (a *Admin) MoveDisk(ctx context.Context, disk, datastore string) error {
 		return a.MoveAt(ctx, vm, address, datastore)
 	}
 	request := types.RelocateVStorageObject_Task{This: a.disks.Reference(), Id: types.ID{Id: found.ID}, Datastore: found.datastore}
-	request.Spec.BackingSpec = &types.VslmCreateSpecDiskFileBackingSpec{VslmCreateSpecBackingSpec: types.VslmCreateSpecBackingSpec{Datastore: to}}
+	request.Spec.BackingSpec = &types.VslmCreateSpecDiskFileBackingSpec{
+		VslmCreateSpecBackingSpec: types.VslmCreateSpecBackingSpec{Datastore: to}, ProvisioningType: string(found.Provisioning),
+	}
+	if request.Spec.Profile, err = a.restate(ctx, func() (string, error) { return a.DiskPolicy(ctx, disk) }); err != nil {
+		return err
+	}
 	response, err := methods.RelocateVStorageObject_Task(ctx, a.client, &request)
 	if err != nil {
 		return err

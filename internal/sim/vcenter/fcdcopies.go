@@ -11,7 +11,7 @@ import (
 	"github.com/vmware/govmomi/vim25/types"
 )
 
-// migrationTarget keeps the file's provisioning unless the spec names another.
+// migrationTarget gives a thin disk unless the spec says otherwise, whatever the source is.
 func (w *world) migrationTarget(file *diskFile, spec types.VslmMigrateSpec) (*datastore, provisioning, *fault) {
 	backing, ok := spec.BackingSpec.(*types.VslmCreateSpecDiskFileBackingSpec)
 	if !ok {
@@ -27,7 +27,7 @@ func (w *world) migrationTarget(file *diskFile, spec types.VslmMigrateSpec) (*da
 	}) {
 		return nil, "", ds.invalid()
 	}
-	p := cmp.Or(provisioning(backing.ProvisioningType), file.provisioning)
+	p := cmp.Or(provisioning(backing.ProvisioningType), thin)
 	if !slices.Contains(p.Values(), p) {
 		return nil, "", invalidArgument("spec.backingSpec.provisioningType")
 	}
@@ -83,9 +83,7 @@ func (w *world) relocateDisk(r *request, req *types.RelocateVStorageObject_Task)
 			w.moveFile(file, ds, newDiskFileName())
 			w.record(r, Event{Kind: DiskMoved, Disk: disk.name})
 		}
-		if len(req.Spec.Profile) > 0 {
-			file.policy = chosen
-		}
+		file.policy = chosen
 		return disk.object(ds), nil
 	})
 }

@@ -1,6 +1,7 @@
 package vcenter_test
 
 import (
+	"errors"
 	"testing"
 
 	"github.com/vmware/govmomi/fault"
@@ -64,6 +65,28 @@ func TestOnlyDetachedDisksAreRelocatedOrGivenAPolicy(t *testing.T) {
 	for _, task := range []ref{move.Returnval, update.Returnval} {
 		f.fails(object.NewTask(f.client, task).Wait(f.ctx), &types.InvalidState{})
 	}
+}
+
+func TestAMoveThatStatesNothingGivesTheDefaults(t *testing.T) {
+	f := start(t, vcenter.Options{})
+	disk := must(f.admin.CreateDisk(f.ctx, vcadmin.NewDisk{Name: "data", Datastore: "fast", SizeMiB: 1, Provisioning: vcadmin.EagerZeroed}))
+	vm := f.vm("db")
+	f.ok(errors.Join(f.admin.SetDiskPolicy(f.ctx, "data", "gold"), f.admin.SetVMPolicy(f.ctx, "db", "gold"), f.admin.SetPolicyAt(f.ctx, "db", "scsi0:0", "gold")))
+	settings := func() []string {
+		return []string{
+			string(must(f.admin.Disk(f.ctx, "data")).Provisioning), must(f.admin.DiskPolicy(f.ctx, "data")),
+			must(f.admin.VMPolicy(f.ctx, "db")), must(f.admin.PolicyAt(f.ctx, "db", "scsi0:0")),
+		}
+	}
+	f.ok(errors.Join(f.admin.MoveDisk(f.ctx, "data", "slow"), f.admin.MoveVM(f.ctx, "db", vcadmin.Move{Datastore: "slow"})))
+	equal(f, settings(), []string{"eagerZeroedThick", "gold", "gold", "gold"})
+
+	move := must(methods.RelocateVStorageObject_Task(f.ctx, f.client, &types.RelocateVStorageObject_Task{
+		This: f.disks.Reference(), Id: types.ID{Id: disk.ID}, Datastore: f.at("datastore/slow"), Spec: types.VslmRelocateSpec{VslmMigrateSpec: f.migrationTo("fast")},
+	}))
+	f.ok(object.NewTask(f.client, move.Returnval).Wait(f.ctx))
+	f.ok(f.wait(vm.Relocate(f.ctx, types.VirtualMachineRelocateSpec{Datastore: new(f.at("datastore/fast"))}, "")))
+	equal(f, settings(), []string{"thin", "", "", ""})
 }
 
 func TestAnAttachWithoutAProfileResetsThePolicy(t *testing.T) {

@@ -125,7 +125,7 @@ func (w *world) publish(vm *machine) {
 	}
 
 	config := vm.Config
-	vm.Name = config.Name
+	vm.Name, config.KeyId = config.Name, vm.policy.key()
 	vm.Guest = w.guestInfo(vm)
 	vm.Summary = types.VirtualMachineSummary{
 		Vm: &vm.Self, Runtime: vm.Runtime, OverallStatus: vm.OverallStatus,

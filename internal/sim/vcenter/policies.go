@@ -12,15 +12,33 @@ import (
 )
 
 // policy is a storage policy that every datastore satisfies.
-type policy struct{ id, name string }
+type policy struct {
+	id, name string
+	encrypts bool
+}
+
+// key returns nil unless the policy encrypts.
+func (p *policy) key() *types.CryptoKeyId {
+	if p == nil || !p.encrypts {
+		return nil
+	}
+	return &types.CryptoKeyId{KeyId: p.id}
+}
 
 // AddPolicy adds a storage policy.
-func (s *Sim) AddPolicy(ctx context.Context, name string) error {
+func (s *Sim) AddPolicy(ctx context.Context, name string) error { return s.addPolicy(ctx, name, false) }
+
+// AddEncryptionPolicy adds a storage policy that gives a VM a key while its home has it.
+func (s *Sim) AddEncryptionPolicy(ctx context.Context, name string) error {
+	return s.addPolicy(ctx, name, true)
+}
+
+func (s *Sim) addPolicy(ctx context.Context, name string, encrypts bool) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
 	return s.alter(func(w *world) error {
-		w.policies = append(w.policies, &policy{uuid.NewString(), name})
+		w.policies = append(w.policies, &policy{uuid.NewString(), name, encrypts})
 		return nil
 	})
 }

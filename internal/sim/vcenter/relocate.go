@@ -93,10 +93,11 @@ func (w *world) relocate(r *request, vm *machine, req *types.RelocateVM_Task) (f
 	return nil
 }
 
+// planHomeMove gives the home the default policy, until a profile in the spec is applied.
 func (d *draft) planHomeMove(home *datastore) {
 	if vm := d.vm; home != vm.home {
 		d.onCommit = append(d.onCommit, func() {
-			vm.home, vm.directory = home, home.freeDirectory(vm.Name)
+			vm.home, vm.directory, vm.policy = home, home.freeDirectory(vm.Name), nil
 			home.directories[vm.directory] = true
 			d.config.Files.VmPathName = home.path(vm.directory + "/" + vm.directory + ".vmx")
 		})
@@ -112,6 +113,11 @@ func (d *draft) planDiskMove(disk *types.VirtualDisk, home *datastore, spec type
 	to, f := w.destinationOf(disk, file, cmp.Or(home, file.datastore.in(d.vm.datacenter)), spec)
 	if f != nil {
 		return nil, f
+	}
+	// A disk that is moved or named without a profile gets the default policy.
+	at := slices.IndexFunc(spec.Disk, func(l types.VirtualMachineRelocateSpecDiskLocator) bool { return l.DiskId == disk.Key })
+	if at < 0 && !file.isOn(to.datastore) || at >= 0 && len(spec.Disk[at].Profile) == 0 {
+		to.policy = nil
 	}
 	d.onCommit = append(d.onCommit, func() { file.policy = to.policy })
 	switch {

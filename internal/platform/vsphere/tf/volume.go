@@ -26,7 +26,7 @@ func volumePart() *tfkit.Part[platform.VolumeOptions, *platform.Volume] {
 					"A change moves the volume, attached or not."),
 				"provisioning": tfkit.Choice("`thin`, `thick` or `eager_zeroed`, for an empty volume or a copy of one. Default: as the policy says, else `thin`. "+
 					"A datastore may overrule it, which is no difference. It cannot be changed later.", vsphere.Thin, vsphere.Thick, vsphere.EagerZeroed),
-				"storage_policy": tfkit.Name("The name or id of a storage policy. Default: the datastore's. Changed in place."),
+				"storage_policy": tfkit.Name("The name or id of a storage policy. Default: the datastore's, or for a copy its source's. Changed in place, which neither encrypts nor decrypts."),
 				"tags":           tagsAttribute(),
 			},
 		},
