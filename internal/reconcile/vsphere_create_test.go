@@ -18,6 +18,7 @@ import (
 	"github.com/berth/terraform-provider-berth/internal/platform"
 	"github.com/berth/terraform-provider-berth/internal/platform/vsphere"
 	"github.com/berth/terraform-provider-berth/internal/reconcile"
+	"github.com/berth/terraform-provider-berth/internal/sim/vcadmin"
 	"github.com/berth/terraform-provider-berth/internal/sim/vcenter"
 )
 
@@ -263,6 +264,24 @@ func TestEachKindOfImageGetsItsFirstBootDocuments(t *testing.T) {
 		same(l, image, fmt.Sprintln(vm.Disks[0].SizeMiB, vm.Disks[0].Parent == "", vm.Annotation, vm.DiskUUIDEnabled, l.firstBoot(name).VApp == nil), "11264 true notes true true\n")
 		same(l, "user data", l.guestInfo(name, "guestinfo.userdata"), "#cloud-config\n")
 	}
+}
+
+func TestALinkedCloneIsPlannedFromTheSnapshot(t *testing.T) {
+	l := newLab(t, vcenter.Options{})
+	l.addLocalStorage("prod-1")
+	admin := l.Admin()
+	l.must(failure(admin.CloneVM(l.ctx, vcadmin.Clone{Source: template, Name: "golden", Cluster: "prod"})),
+		admin.SetExtraConfig(l.ctx, "golden", "berth.paused", "1"), admin.CreateSnapshot(l.ctx, "golden", "base"),
+		admin.SetExtraConfig(l.ctx, "golden", "berth.paused", ""), admin.SetCPUs(l.ctx, "golden", 2),
+		admin.AddNIC(l.ctx, "golden", "Backend", vcadmin.E1000), failure(admin.AddPlainDisk(l.ctx, "golden", "scsi0:1", 64)))
+	goal := l.wish("db", func(w *wish) { w.Image, w.LinkedClone, w.LocalDisksGiB = "golden", true, []int64{1} })
+	preview, err := l.run().PreviewServer(l.ctx, goal.Spec)
+	l.must(err)
+	same(l, "the image's disks", len(preview.Disks), 1)
+	l.makeServer(goal)
+	l.wantSettled(goal)
+	vm := l.vm("db")
+	same(l, "CPUs, interfaces and own disks", fmt.Sprint(vm.CPUs, len(vm.NICs), " ", vm.ExtraConfig["berth.inborn"]), "2 1 scsi0:1,scsi0:0")
 }
 
 func TestUserDataReachesTheGuestUnaltered(t *testing.T) {

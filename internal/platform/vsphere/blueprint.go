@@ -84,7 +84,13 @@ func (d *Driver) blueprint(ctx context.Context, spec platform.ServerSpec) (*blue
 	if b.image.template == nil {
 		return b, d.checkWithoutHardware(ctx, spec)
 	}
-	template, err := d.server(ctx, b.image.template)
+	source := b.image.template
+	if options.LinkedClone {
+		if source, err = d.atSnapshot(ctx, source); err != nil {
+			return nil, err
+		}
+	}
+	template, err := d.server(ctx, source)
 	if err != nil {
 		return nil, err
 	}
@@ -97,6 +103,25 @@ func (d *Driver) blueprint(ctx context.Context, spec platform.ServerSpec) (*blue
 		return nil, err
 	}
 	return b, b.clone.checkCustomization(ctx)
+}
+
+// atSnapshot is a template as it was at its current snapshot, which is what a linked clone gets.
+func (d *Driver) atSnapshot(ctx context.Context, template *virtualMachine) (*virtualMachine, error) {
+	snapshot := template.currentSnapshot()
+	return d.snapshots.Get(ctx, snapshot.Snapshot, func() (*virtualMachine, error) {
+		objects, err := d.session.retrieve(ctx, []types.ObjectSpec{{Obj: snapshot.Snapshot}}, propertiesOf(snapshot.Snapshot.Type, "config"))
+		if err != nil {
+			return nil, err
+		}
+		if len(objects) == 0 {
+			return nil, platform.Errorf(platform.Invalid, "the template's snapshot %q has been deleted", unescapeName(snapshot.Name)).
+				At(AttrLinkedClone).Advise("Plan again.")
+		}
+		then := *template
+		then.Config = new(property[types.VirtualMachineConfigInfo](objects[0], "config"))
+		then.extra = extraConfigOf(then.Config)
+		return &then, d.session.withheld(objects[0])
+	})
 }
 
 func (c *comparison) firstRefusal() error {

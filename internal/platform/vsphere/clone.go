@@ -68,7 +68,7 @@ func (b *blueprint) bytes(spec platform.ServerSpec) int64 {
 
 // clone puts all it can into one task.
 func (d *Driver) clone(ctx context.Context, b *blueprint, birth platform.ServerBirth, datastore *entity, local localPlan) (moRef, error) {
-	c, template := b.clone, b.image.template
+	c, template := b.clone, b.clone.vm
 	var (
 		localSpecs     []types.BaseVirtualDeviceConfigSpec
 		localAddresses []string

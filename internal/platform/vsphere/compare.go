@@ -27,7 +27,7 @@ type comparison struct {
 	vm      *virtualMachine
 	want    platform.ServerSpec
 	options ServerOptions
-	// cloning means that vm is the image, not the server.
+	// cloning means that vm is the image, not the server; for a linked clone, as at its snapshot.
 	cloning bool
 	fixes   []fix
 }

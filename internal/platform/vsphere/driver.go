@@ -29,6 +29,7 @@ type Driver struct {
 	strays         strayTasks
 	inventories    inventoryCache
 	images         driverkit.Memo[string, image]
+	snapshots      driverkit.Memo[moRef, *virtualMachine]
 	storedSpecs    driverkit.Memo[string, types.CustomizationSpec]
 	local          *localStorage
 	rest           *restSession

@@ -112,11 +112,7 @@ func (d *Driver) loadVM(ctx context.Context, inv *inventory, object types.Object
 	if vm.Config == nil {
 		return vm, nil
 	}
-	for _, option := range vm.Config.ExtraConfig {
-		if value, ok := option.GetOptionValue().Value.(string); ok && value != "" {
-			vm.extra[option.GetOptionValue().Key] = value
-		}
-	}
+	vm.extra = extraConfigOf(vm.Config)
 	for _, ref := range []*moRef{vm.Parent, vm.ResourcePool, vm.Runtime.Host} {
 		if ref != nil && vm.entity(ref) == nil {
 			if vm.inventory, err = d.inventoryWith(ctx, ref.Value); err != nil {
@@ -125,6 +121,16 @@ func (d *Driver) loadVM(ctx context.Context, inv *inventory, object types.Object
 		}
 	}
 	return vm, nil
+}
+
+func extraConfigOf(config *types.VirtualMachineConfigInfo) entries {
+	extra := entries{}
+	for _, option := range config.ExtraConfig {
+		if value, ok := option.GetOptionValue().Value.(string); ok && value != "" {
+			extra[option.GetOptionValue().Key] = value
+		}
+	}
+	return extra
 }
 
 // readable fails for a machine that exists, but about which vCenter cannot tell.
