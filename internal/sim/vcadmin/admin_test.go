@@ -82,7 +82,7 @@ func TestHardwareAndMovesShow(t *testing.T) {
 	must(admin.CloneVM(ctx, vcadmin.Clone{Source: "ubuntu-24.04", Name: "db", DataDisksMiB: map[string]int64{"scsi0:1": 5}}))
 	must(admin.CreateDisk(ctx, vcadmin.NewDisk{Name: "data", Datastore: "fast", SizeMiB: 1, Provisioning: vcadmin.Thick}))
 	ok(t,
-		admin.AddNIC(ctx, "db", "Backend", vcadmin.E1000e), admin.RemoveNIC(ctx, "db", 0), admin.UpgradeHardware(ctx, "db", "vmx-21"),
+		admin.AddNIC(ctx, "db", "Backend", vcadmin.E1000e), admin.RemoveNIC(ctx, "db", 0),
 		admin.MoveVM(ctx, "db", vcadmin.Move{Cluster: "test"}), admin.MoveToFolder(ctx, "db", "a/b"),
 		admin.Attach(ctx, "db", "data", "scsi1:0"), admin.MoveDisk(ctx, "data", "slow"),
 		admin.TagVM(ctx, "db", "team", "db"), admin.TagVM(ctx, "db", "env", "prod"), admin.UntagVM(ctx, "db", "team", "db"),
@@ -90,7 +90,7 @@ func TestHardwareAndMovesShow(t *testing.T) {
 	vm := must(admin.VM(ctx, "db"))
 	equal(t,
 		[]any{vm.NICs[0].Type, vm.HardwareVersion, vm.Cluster, vm.Folder, vm.Disks[1].Datastore, vm.Disks[2].Datastore, vm.Disks[2].Provisioning, must(admin.VMTags(ctx, "db"))},
-		[]any{vcadmin.E1000e, "vmx-21", "test", "a/b", "fast", "slow", vcadmin.Thick, []string{"env/prod"}})
+		[]any{vcadmin.E1000e, "vmx-19", "test", "a/b", "fast", "slow", vcadmin.Thick, []string{"env/prod"}})
 	ok(t, admin.Close(ctx))
 }
 

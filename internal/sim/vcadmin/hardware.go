@@ -53,11 +53,6 @@ func (a *Admin) SetTPM(ctx context.Context, vm string, present bool) error {
 	})
 }
 
-// UpgradeHardware raises a VM that is off to a version such as "vmx-21".
-func (a *Admin) UpgradeHardware(ctx context.Context, vm, version string) error {
-	return a.run(ctx, vm, func(h *object.VirtualMachine) (*object.Task, error) { return h.UpgradeVM(ctx, version) })
-}
-
 func (a *Admin) networkBacking(ctx context.Context, network string) (types.BaseVirtualDeviceBackingInfo, error) {
 	found, err := a.lookup(ctx, "Network", network)
 	if err != nil {

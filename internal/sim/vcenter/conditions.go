@@ -6,7 +6,6 @@ import (
 	"strconv"
 	"sync"
 
-	"github.com/vmware/govmomi/vim25/mo"
 	"github.com/vmware/govmomi/vim25/types"
 )
 
@@ -35,26 +34,14 @@ func (s *Sim) imposeOnVM(name string, begin func(*world, *machine) (end func()))
 	})
 }
 
-func disconnect(host *mo.HostSystem) (reconnect func()) {
-	host.Runtime.ConnectionState = types.HostSystemConnectionStateDisconnected
-	return func() { host.Runtime.ConnectionState = types.HostSystemConnectionStateConnected }
-}
-
-// DisconnectHost disconnects a host such as "prod-1". Its VMs show as disconnected and without
+// DisconnectHostOf disconnects the host of a VM. All its VMs show as disconnected and without
 // config, and writes to them give HostNotConnected.
-func (s *Sim) DisconnectHost(name string) (reconnect func(), _ error) {
-	return s.impose(func(w *world) (func(), error) {
-		host, err := w.hostNamed(name)
-		if err != nil {
-			return nil, err
-		}
-		return disconnect(host), nil
-	})
-}
-
-// DisconnectHostOf is DisconnectHost for the host of a VM.
 func (s *Sim) DisconnectHostOf(vm string) (reconnect func(), _ error) {
-	return s.imposeOnVM(vm, func(_ *world, m *machine) func() { return disconnect(m.host) })
+	return s.imposeOnVM(vm, func(_ *world, m *machine) func() {
+		runtime := &m.host.Runtime
+		runtime.ConnectionState = types.HostSystemConnectionStateDisconnected
+		return func() { runtime.ConnectionState = types.HostSystemConnectionStateConnected }
+	})
 }
 
 // DisconnectDatastore makes a datastore inaccessible. Calls that need it give InvalidDatastore, and

@@ -94,7 +94,7 @@ func Denied(privilege string) Effect {
 
 // DenyTags refuses every call about tags and categories, as for an account without those privileges.
 func (s *Sim) DenyTags() (allow func()) {
-	return s.Inject(Rule{Match: IsTagCall, Effect: Denied("InventoryService.Tagging.AttachTag")})
+	return s.Inject(Rule{Match: isTagCall, Effect: Denied("InventoryService.Tagging.AttachTag")})
 }
 
 // DenyPolicies refuses every call to the storage policy service.
@@ -102,8 +102,8 @@ func (s *Sim) DenyPolicies() (allow func()) {
 	return s.Inject(Rule{Match: IsPolicyCall, Effect: Denied("StorageProfile.View")})
 }
 
-// IsTagCall matches the calls about tags and categories, over REST or SOAP.
-func IsTagCall(c Call) bool {
+// isTagCall matches the calls about tags and categories, over REST or SOAP.
+func isTagCall(c Call) bool {
 	return strings.Contains(c.Method, "Tag") || strings.Contains(c.Method, " tag") || strings.Contains(c.Method, " category")
 }
 

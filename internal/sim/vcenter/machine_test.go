@@ -149,7 +149,7 @@ func TestConditionsBlockWritesUntilLifted(t *testing.T) {
 		f.ok(f.reconfigure(vm, configSpec{NumCPUs: 2}))
 	}
 
-	must(f.sim.DisconnectHost(f.look("db").Host))
+	must(f.sim.DisconnectHostOf("db"))
 	equal(f, f.read(vm).Config, nil)
 	equal(f, f.read(vm).Runtime.ConnectionState, types.VirtualMachineConnectionStateDisconnected)
 }
