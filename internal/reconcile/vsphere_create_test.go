@@ -207,6 +207,25 @@ func TestLocalStorageIsCountedAsItIsNow(t *testing.T) {
 	}
 }
 
+func TestLocalDisksAvoidAHostInMaintenance(t *testing.T) {
+	l := newLab(t, vcenter.Options{})
+	l.addLocalStorage("prod-1", "prod-2")
+	l.impose(l.Sim.EnterMaintenance("prod-1"))
+	l.makeServer(l.wish("db", func(w *wish) { w.LocalDisksGiB = []int64{1} }))
+	same(l, "host", l.vm("db").Host, "prod-2")
+	l.wantCalls("CloneVM_Task", 1)
+}
+
+func TestAnswersInPagesAreReadToTheEnd(t *testing.T) {
+	l := newLab(t, vcenter.Options{})
+	l.must(l.Sim.SetPageSize(3))
+	l.makeVolumes("data")
+	goal := l.goal("db", "data")
+	l.makeServer(goal)
+	l.wantSettled(goal)
+	same(l, "paged", l.Count("ContinueRetrievePropertiesEx") > 0, true)
+}
+
 func TestServersMadeAtOnceShareTheLocalStorage(t *testing.T) {
 	l := newLab(t, vcenter.Options{TaskDuration: 2 * time.Millisecond, TaskJitter: 10 * time.Millisecond})
 	l.addLocalStorage("prod-1", "prod-2", "prod-3")
@@ -324,6 +343,25 @@ func TestOnlyTheAPIsInUseAreCalled(t *testing.T) {
 	}
 	l.wantError(failure(l.run().CreateServer(l.ctx, l.wish("db", func(w *wish) { w.StoragePolicy = "gold" }))), "StorageProfile.View")
 	l.wantError(failure(l.run().CreateServer(l.ctx, l.wish("db", func(w *wish) { w.Tags = []vsphere.Tag{{Category: "env", Name: "prod"}} }))), "InventoryService.Tagging")
+}
+
+func TestWhatIsMadeDuringARunIsFound(t *testing.T) {
+	l := newLab(t, vcenter.Options{})
+	e := l.run()
+	preview := func(datastore, policy string, tag vsphere.Tag) error {
+		return failure(e.PreviewServer(l.ctx, l.wish("db", func(w *wish) { w.Datastore, w.StoragePolicy, w.Tags = datastore, policy, []vsphere.Tag{tag} }).Spec))
+	}
+	l.must(preview("fast", "gold", vsphere.Tag{Category: "env", Name: "prod"}),
+		l.Sim.AddDatastore(l.ctx, vcenter.Datastore{Name: "new"}), l.Sim.AddPolicy(l.ctx, "new"),
+		l.Sim.AddCategory(l.ctx, vcenter.Category{Name: "new", Tags: []string{"new"}}),
+		preview("new", "new", vsphere.Tag{Category: "new", Name: "new"}))
+	for range 2 {
+		l.forget()
+		l.wantError(preview("none", "", vsphere.Tag{}), "no datastore")
+		l.wantError(preview("fast", "none", vsphere.Tag{}), "no storage policy")
+		l.wantError(preview("fast", "", vsphere.Tag{Category: "env", Name: "none"}), "no tag")
+	}
+	same(l, "calls for names that were missed before", len(l.Sim.Calls()), 0)
 }
 
 func TestWhatCannotBeMadeIsRefusedAtPlan(t *testing.T) {

@@ -110,7 +110,7 @@ func (d *Driver) addControllers(ctx context.Context, vm *virtualMachine, control
 func (vm *virtualMachine) attachSpec(attach platform.Attach) *types.VirtualDeviceConfigSpec {
 	slot := lunSlots[attach.LUN]
 	options, _ := attach.Options.(DiskOptions)
-	backing := &types.VirtualDiskFlatVer2BackingInfo{DiskMode: string(types.VirtualDiskModePersistent)}
+	backing := persistentBacking()
 	datastore := vm.mountOf(fcdOf(attach.Volume).datastore)
 	backing.FileName, backing.Datastore = vm.inventory.pathOn(datastore, attach.Volume.Path), &datastore
 	if options.Independent {

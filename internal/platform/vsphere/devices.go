@@ -120,6 +120,17 @@ func removeDevice(device types.BaseVirtualDevice) *types.VirtualDeviceConfigSpec
 	return &types.VirtualDeviceConfigSpec{Operation: types.VirtualDeviceConfigSpecOperationRemove, Device: device}
 }
 
+// createDisk is the one spec with a file operation, and is never for a volume.
+func createDisk(device types.VirtualDevice, bytes int64) *types.VirtualDeviceConfigSpec {
+	spec := addDevice(&types.VirtualDisk{VirtualDevice: device, CapacityInBytes: bytes, CapacityInKB: bytes / 1024})
+	spec.FileOperation = types.VirtualDeviceConfigSpecFileOperationCreate
+	return spec
+}
+
+func persistentBacking() *types.VirtualDiskFlatVer2BackingInfo {
+	return &types.VirtualDiskFlatVer2BackingInfo{DiskMode: string(types.VirtualDiskModePersistent)}
+}
+
 func growDisk(disk *types.VirtualDisk, bytes int64) *types.VirtualDeviceConfigSpec {
 	grown := *disk
 	grown.CapacityInBytes, grown.CapacityInKB = bytes, bytes/1024

@@ -27,7 +27,7 @@ type Driver struct {
 
 	tasks          *taskWatcher
 	strays         strayTasks
-	inventories    inventoryCache
+	inventories    reloadable[inventory]
 	images         driverkit.Memo[string, image]
 	snapshots      driverkit.Memo[moRef, *virtualMachine]
 	storedSpecs    driverkit.Memo[string, types.CustomizationSpec]
@@ -57,7 +57,7 @@ func New(config Config) (*Driver, error) {
 		return nil, err
 	}
 	d := &Driver{session: session, datacenter: config.Datacenter, log: config.Logger, local: newLocalStorage()}
-	session.nameOf = d.inventories.nameOf
+	session.nameOf, d.inventories.load = d.nameOf, d.loadInventory
 	d.tasks = newTaskWatcher(session)
 	d.vms = newBatcher(session, d.readVMs)
 	d.disks = newDiskCatalog(d)

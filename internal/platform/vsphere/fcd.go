@@ -144,7 +144,7 @@ func diskNotFound(id string) error {
 
 func (d *Driver) volume(ctx context.Context, disk firstClassDisk) (_ *platform.Volume, err error) {
 	if disk.inventory, err = d.inventory(ctx); err == nil && disk.inventory.byRef[disk.datastore] == nil {
-		disk.inventory, err = d.inventoryWith(ctx, disk.datastore.Value)
+		disk.inventory, err = d.inventories.with(ctx, disk.datastore.Value)
 	}
 	if err != nil {
 		return nil, err
@@ -164,21 +164,9 @@ func (d *Driver) volume(ctx context.Context, disk firstClassDisk) (_ *platform.V
 	}, err
 }
 
-func (d *Driver) storageManager(ctx context.Context) (moRef, error) {
-	content, err := d.session.content(ctx)
-	if err != nil {
-		return moRef{}, err
-	}
-	return *content.VStorageObjectManager, nil
-}
-
 // retrieveDisk asks one datastore. NotFound speaks only for that one.
 func (d *Driver) retrieveDisk(ctx context.Context, id string, datastore moRef) (firstClassDisk, error) {
-	manager, err := d.storageManager(ctx)
-	if err != nil {
-		return firstClassDisk{}, err
-	}
-	reply, err := methods.RetrieveVStorageObject(ctx, d.session.vim, &types.RetrieveVStorageObject{This: manager, Id: types.ID{Id: id}, Datastore: datastore})
+	reply, err := methods.RetrieveVStorageObject(ctx, d.session.vim, &types.RetrieveVStorageObject{This: d.session.diskManager(), Id: types.ID{Id: id}, Datastore: datastore})
 	if isFault(err, &types.NotFound{}) {
 		return firstClassDisk{}, diskNotFound(id)
 	}

@@ -49,11 +49,7 @@ func (d *Driver) indexDisks(ctx context.Context, index diskIndex) error {
 				return struct{}{}, err
 			}
 		}
-		manager, err := d.storageManager(ctx)
-		if err != nil {
-			return struct{}{}, err
-		}
-		listed, err := methods.ListVStorageObject(ctx, d.session.vim, &types.ListVStorageObject{This: manager, Datastore: datastore})
+		listed, err := methods.ListVStorageObject(ctx, d.session.vim, &types.ListVStorageObject{This: d.session.diskManager(), Datastore: datastore})
 		if err != nil {
 			return struct{}{}, err
 		}
@@ -209,13 +205,12 @@ func (d *Driver) findHolders(ctx context.Context, disks []diskAt) (map[diskAt]ou
 // associations asks the datastores about many disks in one call. A disk that
 // is not where it is said to be has an error of its own.
 func (d *Driver) associations(ctx context.Context, disks []diskAt) (holders map[diskAt]outcome[[]moRef], answered bool, err error) {
-	manager, err := d.storageManager(ctx)
-	if err != nil {
+	if _, err := d.session.login(ctx); err != nil {
 		return nil, false, err
 	}
 	holders = map[diskAt]outcome[[]moRef]{}
 	answered, err = d.optional(ctx, "RetrieveVStorageObjectAssociations", func() error {
-		request := &types.RetrieveVStorageObjectAssociations{This: manager}
+		request := &types.RetrieveVStorageObjectAssociations{This: d.session.diskManager()}
 		for _, disk := range disks {
 			request.Ids = append(request.Ids, types.RetrieveVStorageObjSpec{Id: types.ID{Id: disk.id}, Datastore: disk.datastore})
 		}

@@ -34,7 +34,7 @@ func (s *diskSearch) ask(ctx context.Context, datastore moRef) {
 	case platform.Is(err, platform.NotFound):
 		s.absent.Store(datastore, struct{}{})
 	default:
-		s.noteDoubt(err, s.driver.inventories.nameOf(datastore))
+		s.noteDoubt(err, s.driver.nameOf(datastore))
 	}
 }
 

@@ -6,11 +6,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 
 	"github.com/vmware/govmomi/vim25/types"
-
-	"github.com/berth/terraform-provider-berth/internal/platform/driverkit"
 )
 
 // The managed object types that the driver tells apart.
@@ -86,32 +83,22 @@ type inventory struct {
 	resolved sync.Map
 }
 
-type inventoryCache struct {
-	latest atomic.Pointer[inventory]
-	// loads holds the first load under "", and one more for each name that was missed.
-	loads driverkit.Memo[string, struct{}]
-}
-
-func (c *inventoryCache) nameOf(ref moRef) string {
-	if inv := c.latest.Load(); inv != nil && inv.byRef[ref] != nil {
+func (d *Driver) nameOf(ref moRef) string {
+	if inv := d.inventories.latest.Load(); inv != nil && inv.byRef[ref] != nil {
 		return inv.byRef[ref].path
 	}
 	return ref.Type + " " + ref.Value
 }
 
-func (d *Driver) inventory(ctx context.Context) (*inventory, error) { return d.inventoryWith(ctx, "") }
+func (d *Driver) inventory(ctx context.Context) (*inventory, error) { return d.inventories.get(ctx) }
 
-// inventoryWith reads the inventory again, once for each missed name, because
-// another provider may have made the object during this run.
-func (d *Driver) inventoryWith(ctx context.Context, missed string) (*inventory, error) {
-	_, err := d.inventories.loads.Get(ctx, missed, func() (struct{}, error) {
-		inv, err := d.loadInventory(ctx)
-		if err == nil {
-			d.inventories.latest.Store(inv)
-		}
-		return struct{}{}, err
-	})
-	return d.inventories.latest.Load(), err
+// datacenterInventory fails if it is not clear which datacenter is meant.
+func (d *Driver) datacenterInventory(ctx context.Context) (*inventory, error) {
+	inv, err := d.inventory(ctx)
+	if err == nil && inv.noDatacenter != nil {
+		return nil, inv.noDatacenter
+	}
+	return inv, err
 }
 
 func (d *Driver) loadInventory(ctx context.Context) (*inventory, error) {

@@ -7,15 +7,6 @@ import (
 	"github.com/berth/terraform-provider-berth/internal/platform"
 )
 
-// datacenterInventory fails if it is not clear which datacenter is meant.
-func (d *Driver) datacenterInventory(ctx context.Context) (*inventory, error) {
-	inv, err := d.inventory(ctx)
-	if err == nil && inv.noDatacenter != nil {
-		return nil, inv.noDatacenter
-	}
-	return inv, err
-}
-
 // ListServers implements platform.Driver.
 func (d *Driver) ListServers(ctx context.Context) ([]platform.Entry, error) {
 	inv, err := d.datacenterInventory(ctx)

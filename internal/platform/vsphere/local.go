@@ -184,8 +184,7 @@ func localSizes(server *platform.Server) []int64 {
 }
 
 // localDiskSpecs creates the disks on scsi0, which leaves the low LUNs to
-// volumes. This is the one place for a file operation: these disks are no
-// volumes, and are deleted with the machine.
+// volumes. They are no volumes themselves, and are deleted with the machine.
 func localDiskSpecs(devices deviceList, plan localPlan) (specs []types.BaseVirtualDeviceConfigSpec, addresses []string, err error) {
 	controllerKey := newControllerKey
 	if controller := devices.scsiController(0); controller != nil {
@@ -202,13 +201,10 @@ func localDiskSpecs(devices deviceList, plan localPlan) (specs []types.BaseVirtu
 			continue
 		}
 		datastore, bytes := plan.datastores[len(addresses)], plan.sizesGiB[len(addresses)]*platform.GiB
-		backing := &types.VirtualDiskFlatVer2BackingInfo{DiskMode: string(types.VirtualDiskModePersistent), ThinProvisioned: new(false)}
-		backing.FileName, backing.Datastore = "["+datastore.name+"]", &datastore.ref
-		disk := &types.VirtualDisk{CapacityInBytes: bytes, CapacityInKB: bytes / 1024}
-		disk.Key, disk.ControllerKey, disk.UnitNumber, disk.Backing = newDiskKey-unit, controllerKey, new(unit), backing
-		spec := addDevice(disk)
-		spec.FileOperation = types.VirtualDeviceConfigSpecFileOperationCreate
-		specs, addresses = append(specs, spec), append(addresses, address)
+		backing := persistentBacking()
+		backing.FileName, backing.Datastore, backing.ThinProvisioned = "["+datastore.name+"]", &datastore.ref, new(false)
+		disk := types.VirtualDevice{Key: newDiskKey - unit, ControllerKey: controllerKey, UnitNumber: new(unit), Backing: backing}
+		specs, addresses = append(specs, createDisk(disk, bytes)), append(addresses, address)
 	}
 	if len(addresses) < len(plan.sizesGiB) {
 		err = platform.Errorf(platform.Invalid, "there are %d local disks, and the limit is the %d free units of scsi0", len(plan.sizesGiB), len(addresses)).

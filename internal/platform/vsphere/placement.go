@@ -160,14 +160,13 @@ func (vm *virtualMachine) home() *entity {
 
 func (vm *virtualMachine) placement() Placement {
 	inv, host := vm.inventory, vm.entity(vm.Runtime.Host)
-	p := Placement{
+	return Placement{
 		Cluster:      inv.shortName(clusters, host.enclosing(kindCluster, kindStandalone)),
 		ResourcePool: inv.shortName(pools, vm.entity(vm.ResourcePool)),
 		Host:         inv.shortName(hosts, host),
 		Datastore:    inv.shortName(datastores, vm.home()),
 		Folder:       inv.shortName(folders, vm.entity(vm.Parent)),
 	}
-	return p
 }
 
 // comparePlacement finds drift only outside what was named: a cluster or a

@@ -46,14 +46,13 @@ type policyService struct {
 	session  *session
 	endpoint soap.RoundTripper
 	managers driverkit.Memo[struct{}, moRef]
-	// lists holds the first list under "", and one more for each name that was missed.
-	lists    driverkit.Memo[string, []policy]
+	policies reloadable[[]policy]
 	assigned *batcher[policyHolder, string]
 }
 
 func newPolicyService(s *session) *policyService {
 	p := &policyService{session: s, endpoint: s.endpoint(pbm.Path, pbm.Namespace)}
-	p.assigned = newBatcher(s, p.queryAssigned)
+	p.policies.load, p.assigned = p.list, newBatcher(s, p.queryAssigned)
 	return p
 }
 
@@ -67,61 +66,59 @@ func (p *policyService) manager(ctx context.Context) (moRef, error) {
 	})
 }
 
-func (p *policyService) list(ctx context.Context, missed string) ([]policy, error) {
-	return p.lists.Get(ctx, missed, func() ([]policy, error) {
-		manager, err := p.manager(ctx)
-		if err != nil {
-			return nil, err
-		}
-		ids, err := pbmmethods.PbmQueryProfile(ctx, p.endpoint, &pbmtypes.PbmQueryProfile{
-			This: manager, ProfileCategory: string(pbmtypes.PbmProfileCategoryEnumREQUIREMENT),
-			ResourceType: pbmtypes.PbmProfileResourceType{ResourceType: string(pbmtypes.PbmProfileResourceTypeEnumSTORAGE)},
-		})
-		if err != nil || len(ids.Returnval) == 0 {
-			return nil, err
-		}
-		profiles, err := pbmmethods.PbmRetrieveContent(ctx, p.endpoint, &pbmtypes.PbmRetrieveContent{This: manager, ProfileIds: ids.Returnval})
-		if err != nil {
-			return nil, err
-		}
-		policies := make([]policy, len(profiles.Returnval))
-		for i, profile := range profiles.Returnval {
-			policies[i] = policy{profile.GetPbmProfile().ProfileId.UniqueId, profile.GetPbmProfile().Name}
-		}
-		return policies, nil
+func (p *policyService) list(ctx context.Context) (*[]policy, error) {
+	manager, err := p.manager(ctx)
+	if err != nil {
+		return nil, err
+	}
+	ids, err := pbmmethods.PbmQueryProfile(ctx, p.endpoint, &pbmtypes.PbmQueryProfile{
+		This: manager, ProfileCategory: string(pbmtypes.PbmProfileCategoryEnumREQUIREMENT),
+		ResourceType: pbmtypes.PbmProfileResourceType{ResourceType: string(pbmtypes.PbmProfileResourceTypeEnumSTORAGE)},
 	})
+	if err != nil || len(ids.Returnval) == 0 {
+		return new([]policy), err
+	}
+	profiles, err := pbmmethods.PbmRetrieveContent(ctx, p.endpoint, &pbmtypes.PbmRetrieveContent{This: manager, ProfileIds: ids.Returnval})
+	if err != nil {
+		return nil, err
+	}
+	policies := make([]policy, len(profiles.Returnval))
+	for i, profile := range profiles.Returnval {
+		policies[i] = policy{profile.GetPbmProfile().ProfileId.UniqueId, profile.GetPbmProfile().Name}
+	}
+	return &policies, nil
 }
 
 // resolve returns the id of a policy, and "" for no name, without a call.
-func (p *policyService) resolve(ctx context.Context, name string) (string, error) {
+func (p *policyService) resolve(ctx context.Context, name string) (id string, err error) {
 	if name == "" {
 		return "", nil
 	}
-	var names []string
-	for _, missed := range []string{"", name} {
-		policies, err := p.list(ctx, missed)
-		if err != nil {
-			return "", err
-		}
-		names = nil
-		for _, policy := range policies {
+	err = p.policies.search(ctx, func(policies *[]policy) (string, error) {
+		var names []string
+		for _, policy := range *policies {
 			if policy.name == name || platform.SameID(policy.id, name) {
-				return policy.id, nil
+				id = policy.id
+				return "", nil
 			}
 			names = append(names, policy.name)
 		}
-	}
-	return "", platform.Errorf(platform.Invalid, "no storage policy is named %q", name).At(AttrStoragePolicy).Advise("Use one of %q.", names)
+		return name, platform.Errorf(platform.Invalid, "no storage policy is named %q", name).At(AttrStoragePolicy).Advise("Use one of %q.", names)
+	})
+	return id, err
 }
 
 // drift is the difference for something that has another policy.
 func (p *policyService) drift(ctx context.Context, id string) (platform.Difference, error) {
-	policies, err := p.list(ctx, "")
 	difference := platform.Difference{Attribute: AttrStoragePolicy, Detail: id, ThroughHolder: true}
-	if at := slices.IndexFunc(policies, func(p policy) bool { return p.id == id }); at >= 0 {
-		difference.Detail = policies[at].name
+	policies, err := p.policies.get(ctx)
+	if err != nil {
+		return difference, err
 	}
-	return difference, err
+	if at := slices.IndexFunc(*policies, func(p policy) bool { return p.id == id }); at >= 0 {
+		difference.Detail = (*policies)[at].name
+	}
+	return difference, nil
 }
 
 func (p *policyService) queryAssigned(ctx context.Context, holders []policyHolder) (map[policyHolder]outcome[string], error) {

@@ -152,17 +152,13 @@ func (inv *inventory) cachedFind(c *category, typed string) (*entity, error) {
 
 // resolving runs look-ups on the inventory, and on a fresh one if a name is missed.
 func resolving[T any](ctx context.Context, d *Driver, resolve func(*inventory) (T, error)) (result T, err error) {
-	inv, err := d.inventory(ctx)
-	if err != nil {
-		return result, err
-	}
-	if result, err = resolve(inv); !errors.Is(err, errNoMatch) {
-		return result, err
-	}
-	if inv, err = d.inventoryWith(ctx, platform.AsError(err).Cause); err != nil {
-		return result, err
-	}
-	return resolve(inv)
+	err = d.inventories.search(ctx, func(inv *inventory) (missed string, err error) {
+		if result, err = resolve(inv); errors.Is(err, errNoMatch) {
+			missed = platform.AsError(err).Cause
+		}
+		return missed, err
+	})
+	return result, err
 }
 
 const mostOffered = 12

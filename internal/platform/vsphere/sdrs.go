@@ -42,14 +42,12 @@ func (d *Driver) recommend(ctx context.Context, pod *entity, bytes int64) (datas
 	if len(hosts) == 0 || hosts[0].parent == nil || inv.rootPool(hosts[0].parent) == nil || inv.vmRoot() == nil {
 		return nil, nil
 	}
-	disk := &types.VirtualDisk{CapacityInBytes: bytes, CapacityInKB: bytes / 1024}
-	disk.Key, disk.UnitNumber = newDiskKey, new(int32(0))
-	disk.Backing = &types.VirtualDiskFlatVer2BackingInfo{DiskMode: string(types.VirtualDiskModePersistent), ThinProvisioned: new(true)}
-	imagined := addDevice(disk)
-	imagined.FileOperation = types.VirtualDeviceConfigSpecFileOperationCreate
+	backing := persistentBacking()
+	backing.ThinProvisioned = new(true)
+	disk := types.VirtualDevice{Key: newDiskKey, UnitNumber: new(int32(0)), Backing: backing}
 	reply, err := methods.RecommendDatastores(ctx, d.session.vim, &types.RecommendDatastores{This: *content.StorageResourceManager, StorageSpec: types.StoragePlacementSpec{
 		Type: string(types.StoragePlacementSpecPlacementTypeCreate), ResourcePool: &inv.rootPool(hosts[0].parent).ref, Folder: &inv.vmRoot().ref,
-		ConfigSpec: &types.VirtualMachineConfigSpec{Name: "berth-placement", DeviceChange: []types.BaseVirtualDeviceConfigSpec{imagined}},
+		ConfigSpec: &types.VirtualMachineConfigSpec{Name: "berth-placement", DeviceChange: []types.BaseVirtualDeviceConfigSpec{createDisk(disk, bytes)}},
 		PodSelectionSpec: types.StorageDrsPodSelectionSpec{StoragePod: &pod.ref, InitialVmConfig: []types.VmPodConfigForPlacement{{
 			StoragePod: pod.ref, Disk: []types.PodDiskLocator{{DiskId: disk.Key, DiskBackingInfo: disk.Backing}},
 		}}},

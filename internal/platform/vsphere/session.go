@@ -111,7 +111,7 @@ func speaksAPI(about types.AboutInfo, version ...int) bool {
 	return slices.Compare(have, version) >= 0
 }
 
-// diskManager is for callers that have already read something, and so have logged in.
+// diskManager is for callers that have logged in, which any earlier read has done.
 func (s *session) diskManager() moRef { return *s.service.VStorageObjectManager }
 
 func (s *session) login(ctx context.Context) (*login, error) {

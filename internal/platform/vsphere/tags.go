@@ -4,7 +4,6 @@ import (
 	"context"
 	"net/http"
 	"slices"
-	"sync"
 
 	"github.com/vmware/govmomi/vim25/methods"
 	"github.com/vmware/govmomi/vim25/types"
@@ -29,20 +28,23 @@ type tagEntry struct {
 	Cardinality string
 }
 
+// tagListing has the categories, and the tags of those that have been used.
+type tagListing struct {
+	categories []tagEntry
+	tags       driverkit.Memo[string, []tagEntry]
+}
+
 // tagService resolves names once in a run, and only in the categories that are used.
 type tagService struct {
-	rest       *restSession
-	categories driverkit.Memo[struct{}, []tagEntry]
-	tags       driverkit.Memo[string, []tagEntry]
-	entries    driverkit.Memo[string, tagEntry]
-	// missed holds the tags that have been looked for.
-	missed   sync.Map
+	rest     *restSession
+	listing  reloadable[tagListing]
+	entries  driverkit.Memo[string, tagEntry]
 	attached *batcher[moRef, []string]
 }
 
 func newTagService(s *session, rest *restSession) *tagService {
 	t := &tagService{rest: rest}
-	t.attached = newBatcher(s, t.listAttached)
+	t.listing.load, t.attached = t.listCategories, newBatcher(s, t.listAttached)
 	return t
 }
 
@@ -68,17 +70,19 @@ func (t *tagService) describe(ctx context.Context, list restCall, body map[strin
 	return described, err
 }
 
+func (t *tagService) listCategories(ctx context.Context) (*tagListing, error) {
+	categories, err := t.describe(ctx, restCall{method: http.MethodGet, path: categoryPath}, nil, categoryPath)
+	return &tagListing{categories: categories}, err
+}
+
 // category returns a category with its tags; the zero entry if there is none.
-func (t *tagService) category(ctx context.Context, name string) (tagEntry, []tagEntry, error) {
-	categories, err := t.categories.Get(ctx, struct{}{}, func() ([]tagEntry, error) {
-		return t.describe(ctx, restCall{method: http.MethodGet, path: categoryPath}, nil, categoryPath)
-	})
-	at := slices.IndexFunc(categories, func(e tagEntry) bool { return e.Name == name || e.ID == name })
-	if err != nil || at < 0 {
-		return tagEntry{}, nil, err
+func (t *tagService) category(ctx context.Context, listed *tagListing, name string) (tagEntry, []tagEntry, error) {
+	at := slices.IndexFunc(listed.categories, func(e tagEntry) bool { return e.Name == name || e.ID == name })
+	if at < 0 {
+		return tagEntry{}, nil, nil
 	}
-	category := categories[at]
-	tags, err := t.tags.Get(ctx, category.ID, func() ([]tagEntry, error) {
+	category := listed.categories[at]
+	tags, err := listed.tags.Get(ctx, category.ID, func() ([]tagEntry, error) {
 		list := restCall{method: http.MethodPost, path: tagPath + byID, id: category.ID, action: "list-tags-for-category"}
 		return t.describe(ctx, list, map[string]string{"category_id": category.ID}, tagPath)
 	})
@@ -93,11 +97,8 @@ type knownTag struct {
 
 // resolve returns a tag and the tags that rule it out, or nil if there is no such tag.
 func (t *tagService) resolve(ctx context.Context, tag Tag) (found *knownTag, rivals []knownTag, err error) {
-	for _, afresh := range []bool{false, true} {
-		category, tags, err := t.category(ctx, tag.Category)
-		if err != nil {
-			return nil, nil, err
-		}
+	err = t.listing.search(ctx, func(listed *tagListing) (missed string, err error) {
+		category, tags, err := t.category(ctx, listed, tag.Category)
 		rivals = nil
 		for _, entry := range tags {
 			if known := (knownTag{Tag{category.Name, entry.Name}, entry.ID}); entry.Name == tag.Name || entry.ID == tag.Name {
@@ -106,14 +107,12 @@ func (t *tagService) resolve(ctx context.Context, tag Tag) (found *knownTag, riv
 				rivals = append(rivals, known)
 			}
 		}
-		// Another provider may have made it during this run.
-		if _, missedBefore := t.missed.LoadOrStore(tag, true); found != nil || afresh || missedBefore {
-			break
+		if err == nil && found == nil {
+			missed = tag.String()
 		}
-		t.categories.Forget(struct{}{})
-		t.tags.Forget(category.ID)
-	}
-	return found, rivals, nil
+		return missed, err
+	})
+	return found, rivals, err
 }
 
 // tagChanges is what it takes to make an object's tags as declared.

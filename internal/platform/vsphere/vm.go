@@ -115,7 +115,7 @@ func (d *Driver) loadVM(ctx context.Context, inv *inventory, object types.Object
 	vm.extra = extraConfigOf(vm.Config)
 	for _, ref := range []*moRef{vm.Parent, vm.ResourcePool, vm.Runtime.Host} {
 		if ref != nil && vm.entity(ref) == nil {
-			if vm.inventory, err = d.inventoryWith(ctx, ref.Value); err != nil {
+			if vm.inventory, err = d.inventories.with(ctx, ref.Value); err != nil {
 				return nil, err
 			}
 		}

@@ -154,12 +154,9 @@ func ambiguousVM(what string, vms []*virtualMachine) error {
 
 // vmsByPath tries each slash both as a separator and as part of the name.
 func (d *Driver) vmsByPath(ctx context.Context, text string) ([]*virtualMachine, error) {
-	inv, err := d.inventory(ctx)
+	inv, err := d.datacenterInventory(ctx)
 	if err != nil {
 		return nil, err
-	}
-	if inv.noDatacenter != nil {
-		return nil, inv.noDatacenter
 	}
 	var refs []moRef
 	for at := len(text) - 1; at >= -1; at-- {
