@@ -204,6 +204,6 @@ func (d *Driver) clearAnnotation(ctx context.Context, vm *virtualMachine) error 
 	if err := d.session.vim.RoundTrip(ctx, &request, &reply); err != nil {
 		return err
 	}
-	_, err := d.tasks.wait(ctx, reply.Res.Returnval)
+	_, err := d.awaitTask(ctx, reply.Res.Returnval)
 	return err
 }

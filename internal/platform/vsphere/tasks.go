@@ -269,7 +269,12 @@ func taskResult[Request any, Reply taskReply](ctx context.Context, d *Driver, me
 	if err != nil {
 		return nil, err
 	}
-	return d.tasks.wait(ctx, types.Destroy_TaskResponse(*reply).Returnval)
+	return d.awaitTask(ctx, types.Destroy_TaskResponse(*reply).Returnval)
+}
+
+func (d *Driver) awaitTask(ctx context.Context, task moRef) (types.AnyType, error) {
+	d.log.DebugContext(ctx, "waiting", "for", "vCenter's task "+task.Value)
+	return d.tasks.wait(ctx, task)
 }
 
 // runTask starts a task and waits for its end.
