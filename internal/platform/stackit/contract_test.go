@@ -9,7 +9,6 @@ import (
 	"github.com/berth/terraform-provider-berth/internal/platform/platformtest/cloudtest"
 	"github.com/berth/terraform-provider-berth/internal/platform/stackit"
 	"github.com/berth/terraform-provider-berth/internal/sim/iaas"
-	"github.com/berth/terraform-provider-berth/internal/sim/iaas/contract"
 	"github.com/berth/terraform-provider-berth/internal/sim/simkit"
 )
 
@@ -23,9 +22,6 @@ var requestKinds = []string{
 }
 
 func TestEveryKindOfRequestPassesTheValidator(t *testing.T) {
-	if contract.Load(t) == nil {
-		t.Skip(contract.DataVariable + " is not set")
-	}
 	r := newRig(t, iaas.Options{})
 	spec := volume(1)
 	spec.Options = stackit.VolumeOptions{Zone: iaas.Zone1, Class: iaas.ClassPerf2}
