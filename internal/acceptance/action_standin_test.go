@@ -5,6 +5,8 @@ package acceptance
 import (
 	"crypto/rand"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
@@ -148,5 +150,13 @@ func TestPowerActionDrains(t *testing.T) {
 
 		s.applyAtOnce(invoking("restart_plain")).wantNoWarnings()
 		s.wantEvents(powerEvents, event{Kind: shutDown, Server: "plain"}, event{Kind: started, Server: "plain"})
+
+		s.applyAtOnce(invoking("stop_plain"))
+		silent := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
+		defer silent.Close()
+		s.env["KUBE_CONFIG_PATH"], s.env["KUBE_HOST"] = "", silent.URL
+		s.applyAtOnce(invoking("start_plain")).wantWarning("cluster does not answer")
+		s.tryAtOnce(invoking("stop_plain")).oneError("cluster")
+		wantEqual(s.scene, "power while the cluster is down", s.server("plain").Power, running)
 	})
 }

@@ -51,7 +51,7 @@ func newStandIn(t *testing.T, p *platform, cli string, at site, rig rig) standIn
 	// Only pauses are shortened: a short limit would fail on a busy machine.
 	at.pace = reconcile.Pace{
 		Backoff: 5 * time.Millisecond, MaxBackoff: 200 * time.Millisecond,
-		Poll: 5 * time.Millisecond, MaxPoll: 200 * time.Millisecond,
+		Poll: 5 * time.Millisecond, MaxPoll: 200 * time.Millisecond, Doubt: 5 * time.Millisecond,
 	}
 	return standIn{newScene(t, p, cli, at), rig}
 }

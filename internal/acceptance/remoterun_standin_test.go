@@ -28,6 +28,10 @@ func (s *scene) commitBinary() {
 	if steps == nil {
 		s.t.Fatal("the guide names no folder, or no command to lock it")
 	}
+	// GitHub refuses a file of 100 MB.
+	if binary, err := os.Stat(s.builtProvider()); err != nil || binary.Size() > 90e6 {
+		s.t.Fatalf("the binary cannot be committed: %+v, %v", binary, err)
+	}
 	folder := filepath.Join(s.workspace.Dir, steps[1])
 	s.must(os.MkdirAll(folder, 0o700))
 	s.must(os.Link(s.builtProvider(), filepath.Join(folder, "terraform-provider-berth_v"+filepath.Base(filepath.Dir(folder)))))

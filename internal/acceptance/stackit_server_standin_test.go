@@ -39,6 +39,8 @@ func TestSTACKITResizeAndDeallocation(t *testing.T) {
 			s.tryPlan().wantErrorAt("machine_type", "deallocated", "power_state")
 			s.configure(db(s.large, `labels = { team = "red" }`))
 			s.tryPlan().wantErrorAt("labels", "deallocated", "power_state")
+			s.configure(strings.Replace(db(s.large), listing("data"), "volumes = []", 1))
+			s.tryPlan().wantErrorAt("volumes", "deallocated", "power_state")
 		})
 		s.step("but with another power state", func() {
 			s.apply(db(s.small, `power_state = "running"`, `labels = { team = "red" }`))

@@ -1,6 +1,7 @@
 package node_test
 
 import (
+	"context"
 	"net/http"
 	"regexp"
 	"testing"
@@ -225,4 +226,31 @@ func TestOneDisruptionAtATime(t *testing.T) {
 	first.must(deletion.wait())
 	want(first, "the first is cordoned", first.cordoned(), false)
 	want(first, "the second Node exists", first.Has(kube.NodePath(second.name)), false)
+}
+
+func TestAServerThatIsPausedWhileInLineIsNotDrained(t *testing.T) {
+	for name, operation := range map[string]func(*rig, context.Context) error{"restart": (*rig).restart, "deletion": (*rig).destroy} {
+		t.Run(name, func(t *testing.T) {
+			first := newRig(t).joined()
+			second := first.another().joined()
+			first.engine = second.engine
+			pod, slow := second.AddPod(second.name, "web"), first.AddPod(first.name, "slow", kube.Lingering)
+			ahead := first.begin(first.restart)
+			first.eventually("the first drains", func() bool { return first.Terminating(slow) })
+
+			first.Sim.ResetCalls()
+			behind := second.begin(func(ctx context.Context) error { return operation(second, ctx) })
+			calls := 0
+			first.eventually("the second has been read, and stands in line", func() bool {
+				earlier := calls
+				calls = len(first.Sim.Calls())
+				return calls > 0 && calls == earlier
+			})
+			first.must(first.Admin().SetExtraConfig(t.Context(), second.name, "berth.paused", "restore"))
+			first.Delete(slow)
+			first.must(ahead.wait())
+			second.wantError(behind.wait(), "paused")
+			want(second, "pod, cordon, power", []bool{second.Has(pod), second.cordoned(), second.running()}, []bool{true, false, true})
+		})
+	}
 }

@@ -29,8 +29,10 @@ type Disk struct {
 	Inborn bool
 	// Snapshot names a server snapshot that keeps the disk from being detached.
 	Snapshot string
-	Options  DiskOptions
-	State    DiskState
+	// Busy says what its volume is busy with, if that keeps it from being detached for now.
+	Busy    string
+	Options DiskOptions
+	State   DiskState
 }
 
 // DiskState is how far a disk that a server shows is attached.
@@ -52,6 +54,11 @@ func (d *Disk) Is(volume *Volume) bool {
 		return SameID(d.VolumeID, volume.Ref.ID)
 	}
 	return volume.Path != "" && slices.Contains(d.Paths, volume.Path)
+}
+
+// IsMadeOf is Is, but also holds for a server's own disk that a cloud would let pass for a volume.
+func (d *Disk) IsMadeOf(volume *Volume) bool {
+	return d.Is(volume) || SameID(d.ID, volume.Ref.ID) || len(d.Paths) > 0 && SameID(d.Paths[0], volume.Ref.ID)
 }
 
 // String names the disk for people.

@@ -128,6 +128,9 @@ type Capabilities struct {
 	Deallocates bool
 	// DeallocationFreezes means that a deallocated server takes no correction and no marks.
 	DeallocationFreezes bool
+	// RepeatsNames means that a second create call makes a second object, and
+	// that one which is under way may not show yet.
+	RepeatsNames bool
 	// MachineTypes means that CPUs and memory follow from the server's options.
 	MachineTypes bool
 	// PathsFollowLUNs means that a disk's device path changes with its LUN.

@@ -30,8 +30,9 @@ type ServerSpec struct {
 // UserData is a cloud-init or Ignition document. Content is never altered.
 type UserData struct {
 	Content []byte
-	// WriteOnly keeps Content out of fingerprints.
+	// WriteOnly keeps Content out of fingerprints, where Version stands for it.
 	WriteOnly bool
+	Version   int64
 }
 
 // Metadata is the descriptive part of a server or volume spec.

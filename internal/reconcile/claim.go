@@ -132,7 +132,7 @@ func creationInputs(options platform.Options) string {
 }
 
 func serverFingerprint(spec platform.ServerSpec) string {
-	var userData []byte
+	userData := fmt.Append(nil, "version ", spec.UserData.Version)
 	if !spec.UserData.WriteOnly {
 		userData = bytes.ReplaceAll(spec.UserData.Content, []byte("\r\n"), []byte("\n"))
 	}

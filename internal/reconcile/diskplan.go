@@ -160,6 +160,11 @@ func (p *diskPlanner) release(request *diskRequest, disk *platform.Disk) {
 		request.settle(nil, heldBySnapshot(p.server, disk))
 		return
 	}
+	if disk.Busy != "" {
+		// The request waits outside the queue.
+		request.settle(nil, platform.Errorf(platform.Busy, "%s is %s", disk, disk.Busy))
+		return
+	}
 	if p.planned(request) {
 		return
 	}

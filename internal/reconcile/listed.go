@@ -34,7 +34,7 @@ func (r *serverRun) syncVolumes(ctx context.Context, listed []Attachment, unlist
 				continue
 			}
 			failure := platform.AsError(request.err).Within("detaching volume %s", request.VolumeID).At(platform.AttrVolumes)
-			if failure.Kind == platform.WrongState || failure.Kind == platform.Unreachable {
+			if failure.Kind == platform.Busy || failure.Kind == platform.WrongState || failure.Kind == platform.Unreachable {
 				unlisted, retry = append(unlisted, request.VolumeID), failure
 			} else {
 				refused = append(refused, failure)
@@ -49,6 +49,9 @@ func (r *serverRun) syncVolumes(ctx context.Context, listed []Attachment, unlist
 				}
 				return result, err
 			}
+		}
+		if retry != nil {
+			r.unlock()
 		}
 		return finished, retry
 	})

@@ -84,15 +84,26 @@ func (r *serverRun) leave(ctx context.Context) error {
 
 // drained runs stop once the server's work has left it. For a member of a
 // cluster, all of that is one disruption.
-func (r *serverRun) drained(ctx context.Context, stop func() error) error {
+func (r *serverRun) drained(ctx context.Context, check func(*platform.Server) error, stop func() error) error {
 	if r.member != nil && !r.last.Power.Off() {
 		if err := r.engine.awaitDisruption(ctx); err != nil {
 			return err
 		}
 		defer r.engine.disruptions.release()
+		if err := r.checkAgain(ctx, check); err != nil {
+			return err
+		}
 	}
 	if err := r.leave(ctx); err != nil {
 		return err
 	}
 	return stop()
+}
+
+// checkAgain is for after the wait for a disruption, during which somebody may have paused the server.
+func (r *serverRun) checkAgain(ctx context.Context, check func(*platform.Server) error) error {
+	r.current = false
+	return r.until(ctx, func(_ context.Context, server *platform.Server, _ *writeLog) (progress, error) {
+		return finished, check(server)
+	})
 }

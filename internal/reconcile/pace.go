@@ -17,6 +17,8 @@ type Pace struct {
 	Outage time.Duration
 	// Settle is how long an accepted write may take to show.
 	Settle time.Duration
+	// Doubt is how long a create call that got no answer may take to show.
+	Doubt time.Duration
 	// Shutdown is how long a guest may take to stop before its power is cut,
 	// where cutting it is allowed.
 	Shutdown time.Duration
@@ -36,6 +38,7 @@ func (p Pace) withDefaults() Pace {
 		Held:       cmp.Or(p.Held, 20*time.Second),
 		Outage:     cmp.Or(p.Outage, time.Minute),
 		Settle:     cmp.Or(p.Settle, 30*time.Second),
+		Doubt:      cmp.Or(p.Doubt, 20*time.Second),
 		Shutdown:   cmp.Or(p.Shutdown, 3*time.Minute),
 		Replace:    cmp.Or(p.Replace, 5*time.Second),
 		Agent:      cmp.Or(p.Agent, time.Minute),

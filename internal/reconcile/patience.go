@@ -101,3 +101,28 @@ func (g *grace) allows(holderBusy bool) bool {
 	}
 	return time.Since(g.since) < g.limit
 }
+
+// doubt holds a create call back after one that may yet take effect.
+type doubt struct {
+	limit time.Duration
+	since time.Time
+}
+
+func (e *Engine) newDoubt() *doubt {
+	if !e.capabilities.RepeatsNames {
+		return &doubt{}
+	}
+	return &doubt{limit: e.pace.Doubt}
+}
+
+const awaitedCreation = "the outcome of a create call that got no answer"
+
+func (d *doubt) remains() bool { return time.Since(d.since) < d.limit }
+
+// after passes on the error of a create call.
+func (d *doubt) after(err error) error {
+	if platform.Is(err, platform.Uncertain) {
+		d.since = time.Now()
+	}
+	return err
+}

@@ -144,8 +144,10 @@ func (e *Engine) awaitDisruption(ctx context.Context) error {
 // pass the result to finishRestart.
 func (r *serverRun) beginRestart(ctx context.Context, awaitAddress bool) (*restart, error) {
 	err := r.engine.awaitDisruption(ctx)
-	r.current = false
 	begun := &restart{disrupting: err == nil, awaitAddress: awaitAddress}
+	if err == nil {
+		err = r.checkAgain(ctx, checkNotPaused)
+	}
 	if err == nil {
 		err = r.leave(ctx)
 	}

@@ -91,10 +91,13 @@ func (e *Engine) obtainServer(ctx context.Context, goal ServerGoal, preview plat
 		server    *platform.Server
 		admission = Admission{UserData: goal.Spec.UserData.Content}
 	)
-	nameWait, volumeWait := e.newGrace(), e.newGrace()
+	nameWait, volumeWait, doubt := e.newGrace(), e.newGrace(), e.newDoubt()
 	err := e.until(ctx, func(ctx context.Context) (_ progress, err error) {
 		if server, err = e.driver.FindServer(ctx, goal.Spec); err != nil {
 			return again, err
+		}
+		if server == nil && doubt.remains() {
+			return waitFor(awaitedCreation), nil
 		}
 		if server != nil {
 			if result, err := e.considerServer(ctx, server, goal.Member, marks, nameWait); err != nil || !result.done || !server.Marks.Unfinished {
@@ -125,7 +128,7 @@ func (e *Engine) obtainServer(ctx context.Context, goal ServerGoal, preview plat
 		}
 		e.log.InfoContext(ctx, "creating a server", "server", goal.Spec.Name)
 		if server, err = e.driver.CreateServer(ctx, birth); err != nil {
-			return again, err
+			return again, doubt.after(err)
 		}
 		e.taken.add(serverKey(server.Ref.ID))
 		return finished, nil

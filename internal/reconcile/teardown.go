@@ -51,7 +51,7 @@ func (r *serverRun) tearDown(ctx context.Context) error {
 		return finished, r.engine.CheckServerDeletable(server)
 	})
 	if err == nil && !adopted {
-		err = r.drained(ctx, func() error { return r.dismantle(ctx) })
+		err = r.drained(ctx, r.engine.CheckServerDeletable, func() error { return r.dismantle(ctx) })
 	}
 	if !platform.Is(err, platform.NotFound) {
 		return err
@@ -82,6 +82,11 @@ func (r *serverRun) dismantle(ctx context.Context) error {
 		}
 		if err := r.engine.CheckServerDeletable(server); err != nil {
 			return finished, err
+		}
+		for _, disk := range keptDisks(server) {
+			if disk.Busy != "" {
+				return waitFor(disk.String() + ", which is " + disk.Busy), nil
+			}
 		}
 		if !server.Power.Off() {
 			r.current = true

@@ -65,6 +65,22 @@ func (e *Engine) LookupVolume(ctx context.Context, text string) (*platform.Volum
 	return look(ctx, e, func(ctx context.Context) (*platform.Volume, error) { return e.driver.LookupVolume(ctx, text) })
 }
 
+// ImportVolume is LookupVolume for one that is to be managed. It refuses a disk that goes with its server.
+func (e *Engine) ImportVolume(ctx context.Context, text string) (*platform.Volume, error) {
+	volume, err := e.LookupVolume(ctx, text)
+	if err != nil {
+		return nil, err
+	}
+	holders, err := look(ctx, e, func(ctx context.Context) ([]*platform.Server, error) { return e.driver.Holders(ctx, volume) })
+	for _, holder := range holders {
+		if slices.ContainsFunc(holder.Disks, func(disk platform.Disk) bool { return disk.IsMadeOf(volume) && holder.Owns(&disk) }) {
+			return nil, platform.Errorf(platform.Invalid, "it is one of the own disks of the server %q, and would be deleted with that", holder.Name).
+				Advise("Import only the server. To keep what the disk holds, make a volume with this one as its `source`.")
+		}
+	}
+	return volume, err
+}
+
 // ListVolumes lists the volumes that could be imported.
 func (e *Engine) ListVolumes(ctx context.Context) ([]platform.Entry, error) {
 	return look(ctx, e, e.driver.ListVolumes)

@@ -44,11 +44,14 @@ func (e *Engine) CreateVolume(ctx context.Context, spec platform.VolumeSpec) (*p
 }
 
 func (e *Engine) obtainVolume(ctx context.Context, spec platform.VolumeSpec, preview platform.VolumePreview, marks platform.Marks) (ref platform.Ref, adopted bool, err error) {
-	wait := e.newGrace()
+	wait, doubt := e.newGrace(), e.newDoubt()
 	err = e.until(ctx, func(ctx context.Context) (progress, error) {
 		found, err := e.driver.FindVolume(ctx, spec)
 		if err != nil {
 			return again, err
+		}
+		if found == nil && doubt.remains() {
+			return waitFor(awaitedCreation), nil
 		}
 		if found == nil {
 			if result, err := e.reserve(ctx, volumeKey, preview.ID); err != nil || !result.done {
@@ -58,7 +61,7 @@ func (e *Engine) obtainVolume(ctx context.Context, spec platform.VolumeSpec, pre
 			if ref, err = e.driver.CreateVolume(ctx, spec, marks); err == nil {
 				e.taken.add(volumeKey(ref.ID))
 			}
-			return finished, err
+			return finished, doubt.after(err)
 		}
 		object := volumeKey(found.Ref.ID)
 		v := judge(found.Marks, marks, e.taken.has(object), e.adoptOrphans)

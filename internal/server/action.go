@@ -125,7 +125,10 @@ func (a *PowerAction) invoke(ctx context.Context, m powerModel) error {
 	// An action cannot see the server's `kubernetes_node`, so the cluster is asked.
 	if cluster := a.client.Cluster; cluster != nil && !cluster.SkipDrain && cluster.CheckConfigured() == nil {
 		seen, err := cluster.Observe(ctx, strings.ToLower(server.Name), server)
-		if err != nil {
+		if platform.Is(err, platform.Unreachable) && goal.Operation == reconcile.Start {
+			// The cluster may be waiting for this very server.
+			reconcile.Warn(ctx, "The Kubernetes cluster does not answer", "The server is started all the same. If Berth has cordoned its Node, the server's next update lifts that.")
+		} else if err != nil {
 			return err
 		}
 		if seen != nil {

@@ -49,6 +49,9 @@ func (p *planner) planUpdate(ctx context.Context) []platform.Attribute {
 	}
 	if len(replaced) == 0 && !tfkit.Fail(p.diags, action, p.client.CheckServerWritable(server)) {
 		p.checkVolumes(ctx, action, server)
+		if p.client.Frozen(p.prior.power()) && !p.config.Volumes.IsUnknown() {
+			differences = append(differences, reconcile.ListChange(p.prior.volumeIDs(), p.config.volumes(p.client))...)
+		}
 		p.planCorrections(action, differences)
 	}
 	return replaced

@@ -24,7 +24,7 @@ func decodeBase64(text string) ([]byte, error) {
 func (m model) userData() platform.UserData {
 	switch {
 	case tfkit.IsSet(m.UserDataWO):
-		return platform.UserData{Content: []byte(m.UserDataWO.ValueString()), WriteOnly: true}
+		return platform.UserData{Content: []byte(m.UserDataWO.ValueString()), WriteOnly: true, Version: m.UserDataWOVersion.ValueInt64()}
 	case tfkit.IsSet(m.UserDataBase64):
 		content, _ := decodeBase64(m.UserDataBase64.ValueString()) // validation has refused what does not decode
 		return platform.UserData{Content: content}

@@ -120,7 +120,7 @@ func (r *Resource) ImportState(ctx context.Context, req resource.ImportStateRequ
 	m := tfkit.Blank[model](resp.State.Schema.Type())
 	ctx, end := tfkit.BeginRead(ctx, m.Timeouts, diags)
 	defer end()
-	volume, err := r.Client.LookupVolume(ctx, id)
+	volume, err := r.Client.ImportVolume(ctx, id)
 	if tfkit.Fail(diags, fmt.Sprintf("import volume %q", id), err) {
 		return
 	}

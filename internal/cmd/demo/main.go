@@ -48,16 +48,20 @@ func run(ctx context.Context) error {
 	platform := flag.String("platform", "vsphere", "the platform to stand in for")
 	cliName := flag.String("cli", "terraform", "terraform or tofu")
 	flag.Parse()
-	start, err := choose("platform", *platform, stages)
+	return show(ctx, *platform, *cliName)
+}
+
+func show(ctx context.Context, platform, cliName string) error {
+	start, err := choose("platform", platform, stages)
 	if err != nil {
 		return err
 	}
-	cli, err := choose("CLI", *cliName, clis)
+	cli, err := choose("CLI", cliName, clis)
 	if err != nil {
 		return err
 	}
 
-	fmt.Printf("Building the provider and starting the %s stand-in on loopback...\n", *platform)
+	fmt.Printf("Building the provider and starting the %s stand-in on loopback...\n", platform)
 	stage, err := start(ctx)
 	if err != nil {
 		return err

@@ -144,3 +144,12 @@ func TestAVMThatIsBeingDeletedIsWaitedFor(t *testing.T) {
 	r.Must(<-done)
 	r.wantLeft()
 }
+
+func TestABootDiskIsNotImportedAsAVolume(t *testing.T) {
+	r := newRig(t, arm.Options{})
+	_, ids := r.vmWith("data")
+	_, err := r.engine.ImportVolume(r.ctx(), r.vm().OSDiskID)
+	cloudtest.WantError(t, err, "own disks of the server")
+	_, err = r.engine.ImportVolume(r.ctx(), ids[0])
+	r.Must(err)
+}

@@ -24,9 +24,7 @@ func Holder(ctx context.Context, driver ServerReader, ref platform.Ref, name str
 			return unseen, nil
 		case err != nil && !platform.Is(err, platform.NotFound):
 			return nil, err
-		case err == nil && slices.ContainsFunc(server.Disks, func(disk platform.Disk) bool {
-			return platform.SameID(disk.ID, volume.Ref.ID) || platform.SameID(disk.Paths[0], volume.Ref.ID)
-		}):
+		case err == nil && slices.ContainsFunc(server.Disks, func(disk platform.Disk) bool { return disk.IsMadeOf(volume) }):
 			return server, nil
 		}
 	}

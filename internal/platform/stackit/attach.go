@@ -34,7 +34,7 @@ func (d *Driver) ChangeDisks(ctx context.Context, server *platform.Server, chang
 	}
 	for _, detach := range change.Detach {
 		if err := request(ctx, d, http.MethodDelete, m.attachmentPath(detach.Disk.ID), none{}); err != nil {
-			return d.inError(ctx, m, err)
+			return d.inError(ctx, m, m.explainDetach(detach.Disk.ID, err))
 		}
 	}
 	if err := mark(); err != nil {
@@ -46,6 +46,15 @@ func (d *Driver) ChangeDisks(ctx context.Context, server *platform.Server, chang
 		}
 	}
 	return nil
+}
+
+// explainDetach makes the refusal final if the volume is in an error state, which no wait ends.
+func (m *machine) explainDetach(volumeID string, err error) error {
+	status, reason := m.volume(volumeID).Status.status()
+	if status != platform.StatusFailed || !answered(err, http.StatusConflict) && !answered(err, http.StatusBadRequest) {
+		return err
+	}
+	return platform.Errorf(platform.Failed, "STACKIT does not detach the volume %s %s", volumeID, reason).Advise("Ask STACKIT's support to reset its state, then run again.")
 }
 
 func (m *machine) attachmentPath(volumeID string) string {

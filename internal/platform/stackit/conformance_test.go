@@ -36,13 +36,13 @@ func TestConformance(t *testing.T) {
 }
 
 func TestFaultSweep(t *testing.T) {
-	sweep.Run(t, func(t *testing.T) platformtest.Harness { return iaastest.New(t, iaas.Options{}) })
+	sweep.Run(t, func(t *testing.T) platformtest.Harness { return start(t, iaas.Options{}) })
 }
 
 // Here Berth makes the interfaces itself, and attaches the listed volumes after the boot.
 func TestFaultSweepWithSeveralNetworks(t *testing.T) {
 	sweep.Run(t, func(t *testing.T) platformtest.Harness {
-		h := iaastest.New(t, iaas.Options{IgnoreCreateVolumes: true})
+		h := start(t, iaas.Options{IgnoreCreateVolumes: true})
 		h.Networks = []platform.Network{{Name: iaas.AppNetwork}, {Name: iaas.BackendNetwork}}
 		t.Cleanup(func() {
 			if nics := h.Sim.NICs(); len(nics) != len(h.Networks)*len(h.Sim.Servers()) {

@@ -1,11 +1,13 @@
 package stackit_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/berth/terraform-provider-berth/internal/platform"
 	"github.com/berth/terraform-provider-berth/internal/platform/platformtest/cloudtest"
@@ -43,6 +45,27 @@ func TestALostReplyMakesNoDuplicate(t *testing.T) {
 	r.createVolume(volume(1))
 	r.create(r.goal(networks("app", "backend")))
 	r.wantLeft(serverName, volumeName, "boot", "nic", "nic")
+}
+
+func TestACreateThatTakesEffectAfterItsErrorMakesNoDuplicate(t *testing.T) {
+	r := newRig(t, iaas.Options{})
+	r.pace.Doubt = time.Hour
+	r.nextRun()
+	late := func(method string) context.Context {
+		r.Once(method, simkit.Refuse(http.StatusGatewayTimeout, 0))
+		return r.afterWaiting(r.ctx(), "got no answer", func() {
+			call := r.Called(method)[0]
+			request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, r.Sim.Endpoint+call.URL, strings.NewReader(call.Body))
+			r.Must(err)
+			request.Header = http.Header{"Authorization": {"Bearer " + r.Sim.StaticToken()}, "Content-Type": {"application/json"}}
+			response, err := r.Sim.Client.Do(request)
+			r.Must(err)
+			r.Must(response.Body.Close())
+		})
+	}
+	r.Must(failure(r.engine.CreateVolume(late(postVolume), volume(1))))
+	r.Must(failure(r.engine.CreateServer(late(postServer), r.goal())))
+	r.wantLeft(serverName, volumeName, "boot", "nic")
 }
 
 func TestNamesThatRepeat(t *testing.T) {

@@ -23,7 +23,7 @@ type serverRecord struct {
 	entry
 	Status                                     state
 	PowerStatus                                powerStatus
-	ErrorMessage                               string
+	LaunchedAt, ErrorMessage                   string
 	MachineType, AvailabilityZone, KeypairName string
 	Labels, Metadata                           driverkit.Tags
 	BootVolume                                 struct {
@@ -54,8 +54,10 @@ func machineOf(server *platform.Server) *machine {
 func (m *machine) path() string { return serversPath + "/" + m.ID }
 
 // boot is the zero volume for a server that boots from its host's disk.
-func (m *machine) boot() *volume {
-	if at := slices.IndexFunc(m.volumes, func(v *volume) bool { return v.ID == m.BootVolume.ID }); at >= 0 {
+func (m *machine) boot() *volume { return m.volume(m.BootVolume.ID) }
+
+func (m *machine) volume(id string) *volume {
+	if at := slices.IndexFunc(m.volumes, func(v *volume) bool { return v.ID == id }); at >= 0 {
 		return m.volumes[at]
 	}
 	return &volume{}
@@ -136,6 +138,9 @@ func (d *Driver) server(m *machine) *platform.Server {
 		disk := platform.Disk{
 			ID: v.ID, VolumeID: v.ID, Paths: []string{cmp.Or(v.Name, v.ID)}, LUN: platform.NoLUN,
 			DevicePath: devicePath(v.ID, m.boot().ImageConfig.DiskBus), SizeBytes: v.Size * platform.GiB, Boot: v.ID == m.BootVolume.ID,
+		}
+		if status, reason := v.Status.status(); status == platform.StatusBusy && v.Status != stateReserved {
+			disk.Busy = reason
 		}
 		// One of Berth's volumes stays that, even if someone boots a server from it.
 		if disk.Inborn = disk.Boot; disk.Boot && v.Labels.Get(driverkit.KeyFingerprint) == "" {

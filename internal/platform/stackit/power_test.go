@@ -6,6 +6,7 @@ import (
 
 	"github.com/berth/terraform-provider-berth/internal/platform"
 	"github.com/berth/terraform-provider-berth/internal/platform/platformtest/cloudtest"
+	"github.com/berth/terraform-provider-berth/internal/reconcile"
 	"github.com/berth/terraform-provider-berth/internal/sim/iaas"
 )
 
@@ -13,6 +14,7 @@ func TestEveryPowerStateIsReachedFromEveryOther(t *testing.T) {
 	r := newRig(t, iaas.Options{OperationDuration: time.Millisecond})
 	goal := listing(r.goal(), r.foreignVolume().ID)
 	ref := r.create(goal)
+	goal.FormerVolumes = reconcile.VolumeIDs(goal.Volumes)
 	for _, step := range []struct {
 		power  platform.PowerState
 		writes []string
@@ -77,4 +79,20 @@ func TestVolumesOnADeallocatedServer(t *testing.T) {
 			r.wantLeft("listed", "attached")
 		})
 	}
+}
+
+func TestADeallocatedServersListChangesOnlyWithAStartAndBeforeIt(t *testing.T) {
+	r := newRig(t, iaas.Options{})
+	ids := r.volumes("old", "new")
+	ref := r.create(powered(listing(r.goal(), ids[0]), platform.Deallocated))
+	swapped := listing(r.goal(), ids[1])
+	swapped.FormerVolumes = ids[:1]
+	r.watch()
+	cloudtest.WantBlame(t, r.tryUpdate(ref, swapped), platform.AttrVolumes, "deallocated")
+	r.WantWrites()
+
+	swapped.Spec.Metadata.Labels = map[string]string{"a": "b"}
+	r.update(ref, powered(swapped, platform.Running))
+	r.wantStory(iaas.Detached+" old", iaas.Attached+" new", iaas.Booted)
+	cloudtest.WantAll(t, "the record", r.read(ref).Marks.Listed, ids[1])
 }

@@ -1,6 +1,7 @@
 package stackit_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -14,6 +15,7 @@ import (
 	"github.com/berth/terraform-provider-berth/internal/platform/stackit"
 	"github.com/berth/terraform-provider-berth/internal/reconcile"
 	"github.com/berth/terraform-provider-berth/internal/sim/iaas"
+	"github.com/berth/terraform-provider-berth/internal/sim/simkit"
 )
 
 func TestAServerIsMadeAsAsked(t *testing.T) {
@@ -194,4 +196,27 @@ func TestABootVolumeWithASnapshotIsLeftWithAWarning(t *testing.T) {
 	r.Must(r.engine.DeleteServer(ctx, ref, nil))
 	cloudtest.WantError(t, fmt.Errorf("%v", operation.End()), "are left", "nightly")
 	r.wantLeft("boot")
+}
+
+func TestABootVolumeIsNotImportedAsAVolume(t *testing.T) {
+	r := newRig(t, iaas.Options{})
+	ref, id := r.made(r.Sim.CreateServer(iaas.ServerSpec{Name: serverName, KeepBootVolume: true})), r.foreignVolume().ID
+	r.Must(r.Sim.AttachVolume(ref.ID, id))
+	cloudtest.WantError(t, failure(r.engine.ImportVolume(r.ctx(), r.seenServer().BootVolumeID)), `own disks of the server "db"`)
+	r.Must(failure(r.engine.ImportVolume(r.ctx(), id)))
+}
+
+func TestANewVersionOfWriteOnlyUserDataIsNeverResumedFromTheOld(t *testing.T) {
+	r := newRig(t, iaas.Options{})
+	version := func(n int64) reconcile.ServerGoal {
+		return r.goal(func(s *platform.ServerSpec, _ *stackit.ServerOptions) {
+			s.UserData = platform.UserData{Content: fmt.Append(nil, "#cloud-config ", n), WriteOnly: true, Version: n}
+		})
+	}
+	ctx, interrupt := context.WithCancel(r.ctx())
+	r.Once(postServer, simkit.After(interrupt))
+	cloudtest.WantError(t, failure(r.engine.CreateServer(ctx, version(1))), "interrupted")
+	r.nextRun()
+	r.create(version(2))
+	cloudtest.WantEqual(t, "the user data", r.seenServer().UserData, "#cloud-config 2")
 }

@@ -62,6 +62,8 @@ func (m *machine) state() (status platform.Status, reason string, power platform
 		power = platform.Deallocated
 	case m.Status == stateActive, m.Status != stateInactive && m.PowerStatus == powerRunning:
 		power = platform.Running
+	case status == platform.StatusFailed && m.PowerStatus != powerStopped && m.PowerStatus != powerCrashed && m.LaunchedAt != "":
+		// Its guest may well be running.
 	case status != platform.StatusBusy || m.PowerStatus == powerStopped:
 		power = platform.Stopped
 	}

@@ -3,6 +3,7 @@ package stackit_test
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net/http"
 	"slices"
 	"strings"
@@ -154,4 +155,47 @@ func TestAServerThatStaysInErrorSaysSo(t *testing.T) {
 	r.watch()
 	cloudtest.WantError(t, r.tryUpdate(ref, powered(r.goal(), platform.Running)), "in the state ERROR: the host is gone")
 	r.WantWrites(startServer, stopServer)
+}
+
+func TestAServerInErrorThatMayBeRunningIsNotStoppedForADisk(t *testing.T) {
+	r := newRig(t, iaas.Options{})
+	ref := r.foreignServer()
+	r.Must(errors.Join(r.Sim.SetServerStatus(ref.ID, iaas.ServerError, "the host is silent"), r.Sim.SetPowerStatus(ref.ID, iaas.PowerError)))
+	cloudtest.WantError(t, r.attach(ref, r.foreignVolume().ID), "the host is silent")
+	r.WantWrites(attachVolume)
+}
+
+func TestADetachOutwaitsABusyVolumeAndNamesAFailedOne(t *testing.T) {
+	t.Parallel()
+	for name, remove := range map[string]func(context.Context, *rig, platform.Ref, string) error{
+		"an attachment": func(ctx context.Context, r *rig, ref platform.Ref, id string) error {
+			return r.engine.Detach(ctx, ref, attachment(id))
+		},
+		"a list": func(ctx context.Context, r *rig, ref platform.Ref, id string) error {
+			goal := r.goal()
+			goal.FormerVolumes = []string{id}
+			return failure(r.engine.UpdateServer(ctx, ref, goal))
+		},
+		"a teardown": func(ctx context.Context, r *rig, ref platform.Ref, _ string) error {
+			return r.engine.DeleteServer(ctx, ref, nil)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, iaas.Options{})
+			ref, ids := r.foreignServer(), r.volumes("held", "other")
+			r.Must(errors.Join(r.Sim.AttachVolume(ref.ID, ids[0]), r.Sim.SetVolumeStatus(ids[0], iaas.VolumeErrorResizing)))
+			cloudtest.WantError(t, remove(r.ctx(), r, ref, ids[0]), "ERROR_RESIZING")
+
+			r.Must(r.Sim.SetVolumeStatus(ids[0], iaas.VolumeBackingUp))
+			r.watch()
+			r.Must(remove(r.afterWaiting(r.ctx(), "BACKING-UP", func() {
+				r.WantWrites()
+				if name != "a teardown" {
+					r.Must(r.attach(ref, ids[1])) // the queue is free
+				}
+				r.Must(r.Sim.SetVolumeStatus(ids[0], ""))
+			}), r, ref, ids[0]))
+			cloudtest.WantEqual(t, "its server", r.seenVolume("held").ServerID, "")
+		})
+	}
 }

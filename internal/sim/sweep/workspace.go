@@ -26,7 +26,7 @@ const stepTimeout = time.Minute
 func Pace() reconcile.Pace {
 	return reconcile.Pace{
 		Backoff: time.Millisecond, MaxBackoff: 20 * time.Millisecond, Poll: time.Millisecond, MaxPoll: 20 * time.Millisecond,
-		Held: 20 * time.Millisecond, Outage: 20 * time.Millisecond, Agent: 20 * time.Millisecond,
+		Held: 20 * time.Millisecond, Outage: 20 * time.Millisecond, Agent: 20 * time.Millisecond, Doubt: time.Millisecond,
 	}
 }
 
