@@ -58,7 +58,17 @@ func lend[Request, Response any](ctx context.Context, s *leanServer, call func(c
 	return call(lent, request)
 }
 
+func (s *leanServer) shortcut(ctx context.Context, typeName string) *shortcut {
+	s.prepare.Do(func() { s.shortcuts = s.provider.shortcuts(ctx) })
+	return s.shortcuts[typeName]
+}
+
 func (s *leanServer) ValidateResourceConfig(ctx context.Context, req *tfprotov6.ValidateResourceConfigRequest) (*tfprotov6.ValidateResourceConfigResponse, error) {
+	if known := s.shortcut(ctx, req.TypeName); known != nil && req.Config != nil {
+		if diags := checkNumbers(req.Config, known.valueType); len(diags) > 0 {
+			return &tfprotov6.ValidateResourceConfigResponse{Diagnostics: diags}, nil
+		}
+	}
 	return lend(ctx, s, s.wholeServer.ValidateResourceConfig, req)
 }
 
@@ -75,8 +85,7 @@ func (s *leanServer) ReadResource(ctx context.Context, req *tfprotov6.ReadResour
 }
 
 func (s *leanServer) PlanResourceChange(ctx context.Context, req *tfprotov6.PlanResourceChangeRequest) (*tfprotov6.PlanResourceChangeResponse, error) {
-	s.prepare.Do(func() { s.shortcuts = s.provider.shortcuts(ctx) })
-	if s.shortcuts[req.TypeName].unchanged(ctx, s.provider.client.Load(), req) {
+	if s.shortcut(ctx, req.TypeName).unchanged(ctx, s.provider.client.Load(), req) {
 		return &tfprotov6.PlanResourceChangeResponse{PlannedState: req.PriorState, PlannedPrivate: req.PriorPrivate, PlannedIdentity: req.PriorIdentity}, nil
 	}
 	return lend(ctx, s, s.wholeServer.PlanResourceChange, req)
