@@ -35,6 +35,22 @@ func TestDeletionProtection(t *testing.T) {
 	})
 }
 
+// Left to the apply, the mistake would first detach the volume or delete the server.
+func TestAVolumesNameForItsIDFailsAtPlan(t *testing.T) {
+	onStandIns(t, func(s standIn) {
+		const byName = `volume_id = berth_volume.data.name`
+		s.apply(volume("data"), server("db", listing("data")))
+		for _, blocks := range []string{
+			server("db", list(braces(byName))),
+			server("db", list(braces(byName)), `image = local.other_image`),
+			server("db") + attachment("data", "db", byName),
+		} {
+			s.configure(volume("data"), blocks)
+			s.tryPlan().oneError("data", "not its name")
+		}
+	})
+}
+
 func TestPauses(t *testing.T) {
 	onStandIns(t, func(s standIn) {
 		volumes, attached := volume("data")+volume("more"), attachment("data", "db")

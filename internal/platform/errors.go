@@ -64,6 +64,9 @@ type Error struct {
 	Err error
 }
 
+// ErrNoID underlies a NotFound for text that can never be an id, where IDsFollowNames.
+var ErrNoID = errors.New("not an id")
+
 // Errorf returns an Error with a formatted cause.
 func Errorf(kind Kind, format string, args ...any) *Error {
 	return &Error{Kind: kind, Cause: fmt.Sprintf(format, args...)}

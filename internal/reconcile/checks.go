@@ -2,6 +2,7 @@ package reconcile
 
 import (
 	"context"
+	"errors"
 
 	"github.com/berth/terraform-provider-berth/internal/platform"
 )
@@ -20,10 +21,10 @@ func (e *Engine) CheckDetachable(server *platform.Server, volumeID string) error
 	return nil
 }
 
-// CheckAttachment fails if the platform's rules forbid an attachment, as far as
-// they can be told now. Server is as for platform.AttachChecker.
+// CheckAttachment fails if the volume does not exist, or if the platform's rules forbid
+// the attachment, as far as they can be told now. Server is as for platform.AttachChecker.
 func (e *Engine) CheckAttachment(ctx context.Context, want Attachment, server platform.Native) error {
-	if _, hasRules := e.driver.(platform.AttachChecker); !hasRules {
+	if _, hasRules := e.driver.(platform.AttachChecker); !hasRules && e.MadeVolume(want.VolumeID) {
 		return nil
 	}
 	var volume *platform.Volume
@@ -32,9 +33,14 @@ func (e *Engine) CheckAttachment(ctx context.Context, want Attachment, server pl
 		volume, err = look(ctx, e, func(ctx context.Context) (*platform.Volume, error) {
 			return e.driver.Volume(ctx, platform.Ref{ID: want.VolumeID}, platform.Locate)
 		})
-		// This run may yet make a volume whose id follows from its name.
-		if err != nil && !platform.Is(err, platform.NotFound) {
+		switch {
+		case err == nil, platform.Is(err, platform.Unreachable): // The write waits for it.
+		case !platform.Is(err, platform.NotFound):
 			return err
+		case e.MadeVolume(want.VolumeID): // A new volume may not show yet.
+		case e.driver.Capabilities().IDsFollowNames && !errors.Is(err, platform.ErrNoID): // This run may yet make it.
+		default:
+			return platform.AsError(err).Advise("Give the `id` of a `berth_volume`, not its name. The data source `berth_volume` finds one by name.")
 		}
 	}
 	return e.checkRules(want, volume, server)

@@ -113,7 +113,9 @@ func (d *Driver) managed(k kind, text string) (resourceID, error) {
 	id, ok := d.parse(k, text)
 	switch {
 	case !ok:
-		return id, platform.Errorf(platform.NotFound, "%q is not the id of a %s", text, k.noun).Advise("Give one such as %s.", d.named(k, "NAME"))
+		err := platform.Errorf(platform.NotFound, "%q is not the id of a %s", text, k.noun).Advise("Give one such as %s.", d.named(k, "NAME"))
+		err.Err = platform.ErrNoID
+		return id, err
 	case id.subscription != d.config.SubscriptionID:
 		return id, platform.Errorf(platform.Invalid, "the %s %q is in the subscription %s, but the provider is connected to %s", k.noun, id.name, id.subscription, d.config.SubscriptionID).
 			Advise("Check the provider's subscription, or use an alias of it.")
