@@ -33,6 +33,7 @@ func (r *Resource) ValidateConfig(ctx context.Context, req resource.ValidateConf
 	config := tfkit.Load[model](ctx, req.Config.Schema.Type(), req.Config.Raw)
 	validateNetworks(config.Networks, &resp.Diagnostics)
 	validateVolumes(config.entries(), &resp.Diagnostics)
+	config.validateUserData(&resp.Diagnostics)
 }
 
 // Create implements resource.Resource.

@@ -4,8 +4,13 @@ import (
 	"bytes"
 	"encoding/base64"
 	"errors"
+	"regexp"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/hashicorp/terraform-plugin-framework/diag"
+	"github.com/hashicorp/terraform-plugin-framework/path"
+	"github.com/hashicorp/terraform-plugin-framework/types"
 
 	"github.com/berth/terraform-provider-berth/internal/platform"
 	"github.com/berth/terraform-provider-berth/internal/tfkit"
@@ -19,6 +24,18 @@ func decodeBase64(text string) ([]byte, error) {
 		return nil, errors.New("it is not base64; plain text belongs in `user_data`")
 	}
 	return content, nil
+}
+
+var fileName = regexp.MustCompile(`(?i)^([a-z]:)?[\w./\\~-]+\.(ya?ml|cfg|conf|txt|ign|json|sh|ps1|tpl|tmpl|tftpl)$`)
+
+// validateUserData only warns, since a guest may read any text.
+func (m model) validateUserData(diags *diag.Diagnostics) {
+	for name, value := range map[string]types.String{"user_data": m.UserData, "user_data_wo": m.UserDataWO} {
+		if fileName.MatchString(value.ValueString()) {
+			diags.AddAttributeWarning(path.Root(name), "The user data looks like a file's name",
+				"The guest gets this text, and not the file. Read the file with `file()` or `templatefile()`.")
+		}
+	}
 }
 
 func (m model) userData() platform.UserData {
