@@ -42,7 +42,7 @@ func (r *Resource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *r
 				"or an image's id; on STACKIT, an image's name or id. A change of image replaces the server; what later happens to the image itself is never a difference.",
 		},
 		"cpus":          size(maxCPUs, "Default: the image's. Changed in place, with a restart unless the CPUs can be hot-added."+asMinimum),
-		"memory_mib":    size(maxMemoryMiB, "Default: the image's. Changed in place, with a restart unless the memory can be hot-added."+asMinimum),
+		"memory_mib":    size(maxMemoryMiB, "In MiB: 8 GiB is `8192`. Default: the image's. Changed in place, with a restart unless the memory can be hot-added."+asMinimum),
 		"boot_disk_gib": size(maxDiskGiB, "The least size of the boot disk. Default: the image's. Grows in place, on Azure with a deallocation, and never shrinks."),
 		"networks":      r.networksAttribute(),
 		"dns_servers": schema.ListAttribute{
@@ -55,7 +55,7 @@ func (r *Resource) Schema(ctx context.Context, _ resource.SchemaRequest, resp *r
 		"user_data": schema.StringAttribute{
 			Optional: true, Sensitive: true,
 			Validators:          []validator.String{stringvalidator.ConflictsWith(path.MatchRoot("user_data_base64"), path.MatchRoot("user_data_wo"))},
-			MarkdownDescription: "A cloud-init or Ignition document for the first boot. Default: none. A change replaces the server, unless it is of line endings alone.",
+			MarkdownDescription: "A cloud-init or Ignition document for the first boot: its text, not a path. Default: none. A change replaces the server, unless it is of line endings alone.",
 		},
 		"user_data_base64": schema.StringAttribute{
 			Optional: true, Sensitive: true, Validators: append(tfkit.Parses(decodeBase64), stringvalidator.ConflictsWith(path.MatchRoot("user_data_wo"))),

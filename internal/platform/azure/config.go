@@ -27,6 +27,10 @@ type Config struct {
 }
 
 func (c *Config) normalize() error {
+	if c.SubscriptionID == "" {
+		return platform.Errorf(platform.Invalid, "the subscription id is missing").At("azure.subscription_id").
+			Advise("Set `azure.subscription_id` or ARM_SUBSCRIPTION_ID.")
+	}
 	subscription, err := uuid.Parse(strings.TrimPrefix(strings.ToLower(strings.Trim(c.SubscriptionID, " \t\r\n/")), "subscriptions/"))
 	if err != nil {
 		return platform.Errorf(platform.Invalid, "the subscription id %q is not a UUID", c.SubscriptionID).At("azure.subscription_id").
@@ -36,6 +40,10 @@ func (c *Config) normalize() error {
 	group := segments(c.ResourceGroup)
 	if len(group) == 4 && strings.EqualFold(group[1], c.SubscriptionID) {
 		group = group[3:]
+	}
+	if c.ResourceGroup == "" {
+		return platform.Errorf(platform.Invalid, "the resource group is missing").At("azure.resource_group").
+			Advise("Set `azure.resource_group` or ARM_RESOURCE_GROUP.")
 	}
 	if len(group) != 1 {
 		return platform.Errorf(platform.Invalid, "%q is not the name of a resource group in the subscription", c.ResourceGroup).At("azure.resource_group").

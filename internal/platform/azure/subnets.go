@@ -85,7 +85,8 @@ func (d *Driver) checkNetwork(ctx context.Context, network platform.Network, ind
 	}
 	ranges, err := d.subnet(ctx, id)
 	if platform.Is(err, platform.NotFound) {
-		return id, invalid(driverkit.NetworkAttribute(index), "there is no subnet %s", id).Advise(forms)
+		return id, invalid(driverkit.NetworkAttribute(index), "there is no subnet %s", id).
+			Advise("Check the resource group, the network and the subnet in that id. %s", forms)
 	}
 	for _, address := range network.Addresses {
 		if len(ranges) > 0 && !slices.Contains(ranges, address.Masked()) {

@@ -66,6 +66,9 @@ var validRegion = regexp.MustCompile(`^[a-z]+[0-9]+$`)
 
 // New checks the configuration and returns a Driver. It does not connect.
 func New(config Config) (*Driver, error) {
+	if config.ProjectID == "" {
+		return nil, invalid("stackit.project_id", "the project id is missing").Advise("Set `stackit.project_id` or STACKIT_PROJECT_ID.")
+	}
 	project, isID := parseID(config.ProjectID)
 	if !isID {
 		return nil, invalid("stackit.project_id", "the project id %q is not a UUID", config.ProjectID).Advise("Set `stackit.project_id` or STACKIT_PROJECT_ID.")

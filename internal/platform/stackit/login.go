@@ -114,7 +114,7 @@ func (c Credentials) keyFlow(transport http.RoundTripper) (flow, error) {
 	key := &clients.ServiceAccountKeyResponse{}
 	// The decoder's own error could quote the key.
 	if json.Unmarshal([]byte(text), key) != nil || key.Credentials == nil {
-		return nil, errors.New("it is not the JSON that STACKIT gives for a key; a PEM file belongs in `private_key_path`")
+		return nil, errors.New("it is not the JSON that STACKIT gives for a key; its path belongs in `service_account_key_path`, and a PEM file in `private_key_path`")
 	}
 	private, err := textOrFile(c.PrivateKey, c.PrivateKeyFile, "stackit.private_key_path")
 	if err != nil {

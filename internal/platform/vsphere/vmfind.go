@@ -19,7 +19,7 @@ import (
 const destroyed = "(destroyed)"
 
 func vmNotFound(id string) error {
-	return platform.Errorf(platform.NotFound, "no virtual machine has the instance UUID %s", id).Advise("Check the id of the server.")
+	return platform.Errorf(platform.NotFound, "no virtual machine has the instance UUID %s", id).Advise("Check the id of the server; a name will not do.")
 }
 
 // Server implements platform.Driver. It tries the hint first: that read can be

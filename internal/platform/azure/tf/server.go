@@ -1,7 +1,6 @@
 package tf
 
 import (
-	"errors"
 	"strings"
 
 	"github.com/hashicorp/terraform-plugin-framework-validators/listvalidator"
@@ -63,7 +62,8 @@ func serverPart() *tfkit.Part[platform.ServerOptions, *platform.Server] {
 // checkPublicKey does not repeat the value, which may be a private key.
 func checkPublicKey(text string) error {
 	if fields := strings.Fields(text); len(fields) < 2 || !strings.HasPrefix(fields[1], "AAAA") || strings.Contains(strings.TrimSpace(text), "\n") {
-		return errors.New("it is not one public key in OpenSSH's format, such as a .pub file holds")
+		return platform.Errorf(platform.Invalid, "it is not one public key in OpenSSH's format, such as a .pub file holds").
+			Advise("Give the key itself, not its path: `file(\"~/.ssh/id_ed25519.pub\")`.")
 	}
 	return nil
 }
