@@ -115,7 +115,8 @@ func (s *story) destroy(ctx context.Context) error {
 	if servers+volumes > 0 {
 		return fmt.Errorf("%d servers and %d volumes are left on the platform", servers, volumes)
 	}
-	paragraph("Nothing is left on the platform. To try your own configuration: make install sim")
+	paragraph("The warning is for a plan that deletes a volume and keeps its server. Here the server went first.\n" +
+		"Nothing is left on the platform. To try your own configuration: make install sim")
 	return nil
 }
 
@@ -129,8 +130,12 @@ func (s *story) run(ctx context.Context, command string) error {
 	for _, address := range slices.Sorted(maps.Keys(report.Changes)) {
 		fmt.Printf("%s  %-8s %s\n", margin, report.Changes[address], address)
 	}
+	warnings := map[string]bool{}
 	for _, warning := range report.Warnings {
-		fmt.Printf("%s  Warning: %s\n", margin, warning.Summary)
+		warnings[warning.Summary] = true
+	}
+	for _, summary := range slices.Sorted(maps.Keys(warnings)) {
+		fmt.Printf("%s  Warning: %s\n", margin, summary)
 	}
 	fmt.Println(margin + report.Summary)
 	return nil
