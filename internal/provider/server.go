@@ -64,12 +64,16 @@ func (s *leanServer) shortcut(ctx context.Context, typeName string) *shortcut {
 }
 
 func (s *leanServer) ValidateResourceConfig(ctx context.Context, req *tfprotov6.ValidateResourceConfigRequest) (*tfprotov6.ValidateResourceConfigResponse, error) {
+	resp, err := lend(ctx, s, s.wholeServer.ValidateResourceConfig, req)
+	if err != nil || len(resp.Diagnostics) == 0 {
+		return resp, err
+	}
 	if known := s.shortcut(ctx, req.TypeName); known != nil && req.Config != nil {
 		if diags := checkNumbers(req.Config, known.valueType); len(diags) > 0 {
-			return &tfprotov6.ValidateResourceConfigResponse{Diagnostics: diags}, nil
+			resp.Diagnostics = diags
 		}
 	}
-	return lend(ctx, s, s.wholeServer.ValidateResourceConfig, req)
+	return resp, nil
 }
 
 func (s *leanServer) UpgradeResourceState(ctx context.Context, req *tfprotov6.UpgradeResourceStateRequest) (*tfprotov6.UpgradeResourceStateResponse, error) {

@@ -30,7 +30,11 @@ func NewResource(platforms []tfkit.Platform) *Resource {
 
 // ValidateConfig implements resource.ResourceWithValidateConfig.
 func (r *Resource) ValidateConfig(ctx context.Context, req resource.ValidateConfigRequest, resp *resource.ValidateConfigResponse) {
-	config := tfkit.Load[model](ctx, req.Config.Schema.Type(), req.Config.Raw)
+	config, err := tfkit.TryLoad[model](ctx, req.Config.Schema.Type(), req.Config.Raw)
+	if err != nil {
+		resp.Diagnostics.AddError("Invalid configuration", err.Error())
+		return
+	}
 	validateNetworks(config.Networks, &resp.Diagnostics)
 	validateVolumes(config.entries(), &resp.Diagnostics)
 	config.validateUserData(&resp.Diagnostics)

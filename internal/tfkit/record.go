@@ -118,14 +118,23 @@ func EncodeList[T any, M Model[T]](like types.List, models []T) types.List {
 	return types.ListValueMust(like.ElementType(noIO), elements)
 }
 
-// Load decodes a configuration, plan or state.
+// Load decodes a plan, a state, or a configuration that has been validated.
 func Load[T any, M Model[T]](ctx context.Context, of attr.Type, raw tftypes.Value) T {
-	value, err := of.ValueFromTerraform(ctx, raw)
+	model, err := TryLoad[T, M](ctx, of, raw)
 	if err != nil {
 		panic(err) // the framework has made raw from this very type
 	}
+	return model
+}
+
+// TryLoad fails for a number that is not whole.
+func TryLoad[T any, M Model[T]](ctx context.Context, of attr.Type, raw tftypes.Value) (model T, _ error) {
+	value, err := of.ValueFromTerraform(ctx, raw)
+	if err != nil {
+		return model, err
+	}
 	object, _ := value.(types.Object)
-	return Decode[T, M](object)
+	return Decode[T, M](object), nil
 }
 
 // Store encodes a model into a plan or state.

@@ -3,6 +3,7 @@ package azure
 import (
 	"context"
 	"io"
+	"log/slog"
 	"net/http"
 	"slices"
 	"strings"
@@ -36,7 +37,7 @@ func (s *script) Do(request *http.Request) (*http.Response, error) {
 }
 
 func play(ctx context.Context, replies ...scriptedReply) ([]time.Duration, error) {
-	d, s := &Driver{}, &script{replies: replies, began: time.Now()}
+	d, s := &Driver{log: slog.New(slog.DiscardHandler)}, &script{replies: replies, began: time.Now()}
 	_, _ = d.connections.Get(ctx, struct{}{}, func() (*connection, error) {
 		options := &policy.ClientOptions{Transport: s, Retry: policy.RetryOptions{MaxRetries: -1}}
 		return &connection{pipeline: runtime.NewPipeline("test", "v1.0.0", runtime.PipelineOptions{}, options)}, nil
