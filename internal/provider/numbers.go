@@ -1,15 +1,32 @@
 package provider
 
 import (
+	"cmp"
+	"context"
 	"fmt"
 	"math/big"
+	"slices"
 
 	"github.com/hashicorp/terraform-plugin-go/tfprotov6"
 	"github.com/hashicorp/terraform-plugin-go/tftypes"
 )
 
+// blameNumbers rewrites the findings of a validation that has met a number which the framework
+// cannot decode, and so calls a fault of the provider. An empty typeName means the provider itself.
+func (s *leanServer) blameNumbers(ctx context.Context, typeName string, config *tfprotov6.DynamicValue, diags *[]*tfprotov6.Diagnostic) {
+	if config == nil || !slices.ContainsFunc(*diags, func(d *tfprotov6.Diagnostic) bool { return d.Severity == tfprotov6.DiagnosticSeverityError }) {
+		return
+	}
+	schemas, err := s.GetProviderSchema(ctx, &tfprotov6.GetProviderSchemaRequest{})
+	if err != nil {
+		return
+	}
+	if wrong := checkNumbers(config, cmp.Or(schemas.ResourceSchemas[typeName], schemas.Provider).ValueType()); len(wrong) > 0 {
+		*diags = wrong
+	}
+}
+
 // checkNumbers refuses what does not fit an int64, which every number in the schemas is.
-// The framework cannot decode such a value, and would call it a fault of the provider.
 func checkNumbers(config *tfprotov6.DynamicValue, of tftypes.Type) (diags []*tfprotov6.Diagnostic) {
 	value, err := config.Unmarshal(of)
 	if err != nil {

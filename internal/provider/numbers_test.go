@@ -32,3 +32,12 @@ func TestNumbersMustBeWhole(t *testing.T) {
 		}
 	}
 }
+
+func TestTheProvidersNumbersMustBeWhole(t *testing.T) {
+	resp, err := New(Settings{}).Server().ValidateProviderConfig(t.Context(), &tfprotov6.ValidateProviderConfigRequest{
+		Config: &tfprotov6.DynamicValue{JSON: []byte(`{"max_concurrent_disruptions": 1.5}`)},
+	})
+	if err != nil || len(resp.Diagnostics) != 1 || !strings.Contains(resp.Diagnostics[0].Detail, "1.5 is not a whole number") {
+		t.Errorf("got %+v, %v", resp, err)
+	}
+}

@@ -58,22 +58,20 @@ func lend[Request, Response any](ctx context.Context, s *leanServer, call func(c
 	return call(lent, request)
 }
 
-func (s *leanServer) shortcut(ctx context.Context, typeName string) *shortcut {
-	s.prepare.Do(func() { s.shortcuts = s.provider.shortcuts(ctx) })
-	return s.shortcuts[typeName]
+func (s *leanServer) ValidateProviderConfig(ctx context.Context, req *tfprotov6.ValidateProviderConfigRequest) (*tfprotov6.ValidateProviderConfigResponse, error) {
+	resp, err := s.wholeServer.ValidateProviderConfig(ctx, req)
+	if err == nil {
+		s.blameNumbers(ctx, "", req.Config, &resp.Diagnostics)
+	}
+	return resp, err
 }
 
 func (s *leanServer) ValidateResourceConfig(ctx context.Context, req *tfprotov6.ValidateResourceConfigRequest) (*tfprotov6.ValidateResourceConfigResponse, error) {
 	resp, err := lend(ctx, s, s.wholeServer.ValidateResourceConfig, req)
-	if err != nil || len(resp.Diagnostics) == 0 {
-		return resp, err
+	if err == nil {
+		s.blameNumbers(ctx, req.TypeName, req.Config, &resp.Diagnostics)
 	}
-	if known := s.shortcut(ctx, req.TypeName); known != nil && req.Config != nil {
-		if diags := checkNumbers(req.Config, known.valueType); len(diags) > 0 {
-			resp.Diagnostics = diags
-		}
-	}
-	return resp, nil
+	return resp, err
 }
 
 func (s *leanServer) UpgradeResourceState(ctx context.Context, req *tfprotov6.UpgradeResourceStateRequest) (*tfprotov6.UpgradeResourceStateResponse, error) {
@@ -89,7 +87,8 @@ func (s *leanServer) ReadResource(ctx context.Context, req *tfprotov6.ReadResour
 }
 
 func (s *leanServer) PlanResourceChange(ctx context.Context, req *tfprotov6.PlanResourceChangeRequest) (*tfprotov6.PlanResourceChangeResponse, error) {
-	if s.shortcut(ctx, req.TypeName).unchanged(ctx, s.provider.client.Load(), req) {
+	s.prepare.Do(func() { s.shortcuts = s.provider.shortcuts(ctx) })
+	if s.shortcuts[req.TypeName].unchanged(ctx, s.provider.client.Load(), req) {
 		return &tfprotov6.PlanResourceChangeResponse{PlannedState: req.PriorState, PlannedPrivate: req.PriorPrivate, PlannedIdentity: req.PriorIdentity}, nil
 	}
 	return lend(ctx, s, s.wholeServer.PlanResourceChange, req)
