@@ -26,6 +26,13 @@ type bench struct {
 
 func (b *bench) mirror() string { return filepath.Join(b.dir, "mirror") }
 
+func (b *bench) sources() []string {
+	if b.withPeer {
+		return []string{tfcli.ProviderSource, peerSource}
+	}
+	return []string{tfcli.ProviderSource}
+}
+
 type part struct {
 	name string
 	run  func(*bench, context.Context) error

@@ -5,8 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
-	"time"
 
 	"github.com/berth/terraform-provider-berth/internal/sim/vcadmin"
 	"github.com/berth/terraform-provider-berth/internal/sim/vcenter"
@@ -63,24 +64,36 @@ func (b *bench) hotAttach(ctx context.Context) error {
 	return err
 }
 
-const startUpRuns = 31
+const (
+	startUpRuns  = 31
+	withChecksum = "With the CLI's checksum of the binary"
+)
 
+// startUp also measures without the CLI's checksum, which takes time by the size of the file.
 func (b *bench) startUp(ctx context.Context) error {
-	ours, theirs, err := b.againstPeer(ctx, listedFleet, func(s *stage, _ fleetConfig) cost {
-		runs := make([]cost, startUpRuns)
-		for i := range runs {
-			runs[i] = s.measure(ctx, "providers", "schema", "-json")
+	heading(fmt.Sprintf("Starting the provider and returning its schema, median of %d runs", startUpRuns), "Work", "Berth", "The official provider")
+	for _, name := range []string{"By itself", withChecksum} {
+		ours, theirs, err := b.againstPeer(ctx, listedFleet, func(s *stage, _ fleetConfig) cost {
+			if name != withChecksum {
+				// What init has installed would be verified all the same.
+				s.err = errors.Join(s.err, s.workspace.Override(b.mirror(), b.sources()...),
+					os.RemoveAll(filepath.Join(s.workspace.Dir, ".terraform")), os.Remove(filepath.Join(s.workspace.Dir, ".terraform.lock.hcl")))
+			}
+			runs := make([]cost, startUpRuns)
+			for i := range runs {
+				runs[i] = s.measure(ctx, "providers", "schema", "-json")
+			}
+			slices.SortFunc(runs, func(a, b cost) int { return cmp.Compare(a.wall, b.wall) })
+			return runs[len(runs)/2]
+		})
+		if err != nil {
+			return err
 		}
-		slices.SortFunc(runs, func(a, b cost) int { return cmp.Compare(a.wall, b.wall) })
-		return runs[len(runs)/2]
-	})
-	if err != nil {
-		return err
-	}
-	heading("Starting the provider and returning its schema", "Provider", fmt.Sprintf("Median of %d runs", startUpRuns))
-	row("Berth", ours.wall.Round(time.Millisecond).String())
-	if b.withPeer {
-		row("The official provider", theirs.wall.Round(time.Millisecond).String())
+		cells := []string{name, fmt.Sprintf("%d ms", ours.wall.Milliseconds()), ""}
+		if b.withPeer {
+			cells[2] = fmt.Sprintf("%d ms", theirs.wall.Milliseconds())
+		}
+		row(cells...)
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"path"
 	"path/filepath"
 	"runtime"
+	"strings"
 
 	"github.com/berth/terraform-provider-berth/internal/tools/programs"
 )
@@ -42,6 +43,15 @@ func AddToMirror(mirror, source, binary string) error {
 		return err
 	}
 	return os.WriteFile(target, content, 0o755)
+}
+
+// Override makes the CLI run providers straight from the mirror, without verifying their checksums.
+func (w Workspace) Override(mirror string, sources ...string) error {
+	var overrides strings.Builder
+	for _, source := range sources {
+		fmt.Fprintf(&overrides, "    %q = %q\n", source, filepath.Dir(mirrored(mirror, source)))
+	}
+	return w.Write(cliConfigFile, "provider_installation {\n  dev_overrides {\n"+overrides.String()+"  }\n}\n")
 }
 
 // BuildMirror builds the provider from the checkout at root into the filesystem mirror at mirror.
