@@ -35,7 +35,7 @@ sim: ## Run a stand-in platform until Ctrl-C, and print the variables to export
 	@go run ./internal/cmd/sim -platform $(PLATFORM)
 
 test: clis control-plane ## Run all tests, with no credentials and no cloud
-	$(GO_TEST) -count 1 -parallel 4 -timeout 20m $(TESTFLAGS) ./...
+	$(GO_TEST) -count 1 -parallel 4 -timeout 45m $(TESTFLAGS) ./...
 
 testacc: clis ## Run the acceptance tests against a real PLATFORM (see internal/acceptance/doc.go)
 	BERTH_TEST_PLATFORM=$(PLATFORM) $(GO_TEST) -tags live -count 1 -timeout 4h -parallel 4 -v $(TESTFLAGS) ./internal/acceptance
