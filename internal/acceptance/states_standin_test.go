@@ -20,10 +20,8 @@ import (
 // state, and its traces on the platform. Users have the same, so NEVER edit or record one again:
 // if this test fails, the provider has broken a stored format.
 //
-// For a release, copy each main.tf to a folder of the new version, add the new arguments to it (and
-// to the replica, if they show on the platform), and run
-//
-//	go test ./internal/acceptance -run 'TestStatesOfAllVersions/.*/terraform' -record-states
+// CONTRIBUTING.md says how to record a release. A new argument that shows on the platform also goes
+// into the replica.
 var recordStates = flag.Bool("record-states", false, "complete the folders in testdata/states that have only a main.tf")
 
 const stateFixture, tracesFixture = "state.json", "traces.json"
