@@ -33,9 +33,12 @@ func checkNumbers(config *tfprotov6.DynamicValue, of tftypes.Type) (diags []*tfp
 		return nil // the framework reports it
 	}
 	_ = tftypes.Walk(value, func(at *tftypes.AttributePath, part tftypes.Value) (bool, error) {
-		var number big.Float
-		if !part.Type().Is(tftypes.Number) || !part.IsKnown() || part.IsNull() || part.As(&number) != nil {
+		if !part.Type().Is(tftypes.Number) || !part.IsKnown() || part.IsNull() {
 			return true, nil
+		}
+		var number big.Float
+		if err := part.As(&number); err != nil {
+			return false, err
 		}
 		if _, accuracy := number.Int64(); accuracy != big.Exact {
 			detail := "%s is not a whole number.\n\nRound it, for example with `ceil()`."
