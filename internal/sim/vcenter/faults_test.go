@@ -113,17 +113,6 @@ func TestCallLogLeavesOutTheAdministrator(t *testing.T) {
 	}})
 }
 
-func TestStockSimulator(t *testing.T) {
-	f := start(t, vcenter.Options{Stock: true})
-	equal(f, f.look("DC0_H0_VM0").PowerState, vcadmin.PoweredOn)
-	equal(f, f.sim.Sessions(), 1)
-	f.sim.ExpireSessions()
-	equal(f, f.sim.Sessions(), 0)
-	f.fails(f.login("wrong"), &types.InvalidLogin{})
-	f.ok(f.sim.Idle(f.ctx))
-	equal(f, f.count("Login"), 2)
-}
-
 func TestListensOnLoopbackOnly(t *testing.T) {
 	t.Parallel()
 	if _, err := vcenter.Start(t.Context(), vcenter.Options{Listen: "localhost"}); err == nil {

@@ -15,14 +15,15 @@ import (
 	"github.com/vmware/govmomi/vim25/types"
 )
 
-// creatingSimulator is held while a simulator is made, because that writes govmomi's package variables.
-var creatingSimulator sync.Mutex
+// simulatorTurn is held while one of govmomi's simulators is made, which writes package variables,
+// and while a stock one works.
+var simulatorTurn sync.Mutex
 
 // managersOnDemand puts off making the simulator, which most instances never need.
 func managersOnDemand(content types.ServiceContent) func() *simulator.Service {
 	return sync.OnceValue(func() *simulator.Service {
-		creatingSimulator.Lock()
-		defer creatingSimulator.Unlock()
+		simulatorTurn.Lock()
+		defer simulatorTurn.Unlock()
 		return simulator.New(simulator.NewServiceInstance(simulator.NewContext(), content, vpx.RootFolder))
 	})
 }

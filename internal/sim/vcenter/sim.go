@@ -30,8 +30,8 @@ const (
 
 // Options configures a stand-in. The zero value is instant and strict.
 type Options struct {
-	// Stock serves govmomi's unmodified VPX model. The call log, Latency and faults on calls still
-	// work; whatever concerns tasks, guests, events or the inventory does not.
+	// Stock serves govmomi's unmodified VPX model, one call at a time. The call log, Latency and
+	// faults on calls still work; whatever concerns tasks, guests, events or the inventory does not.
 	Stock bool
 	// Listen is "127.0.0.1:port". The default is a free port.
 	Listen         string

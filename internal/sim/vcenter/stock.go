@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"strings"
 	"time"
 
 	_ "github.com/vmware/govmomi/pbm/simulator" // registers its endpoint
@@ -21,15 +22,14 @@ import (
 
 // stock is govmomi's simulator as it comes.
 type stock struct {
-	http.Handler
 	model *simulator.Model
 	// server is only used by the simulator's endpoints to call each other.
 	server *simulator.Server
 }
 
 func newStock(o Options, cert tls.Certificate) (*stock, error) {
-	creatingSimulator.Lock()
-	defer creatingSimulator.Unlock()
+	simulatorTurn.Lock()
+	defer simulatorTurn.Unlock()
 	model := simulator.VPX()
 	if err := model.Create(); err != nil {
 		model.Remove()
@@ -41,13 +41,28 @@ func newStock(o Options, cert tls.Certificate) (*stock, error) {
 	service.RegisterEndpoints = true
 	model.Map().SessionManager().ValidLogin = o.accepts
 	server := service.NewServer()
-	return &stock{Handler: service.ServeMux, model: model, server: server}, nil
+	return &stock{model: model, server: server}, nil
+}
+
+// ServeHTTP lets a call, and the tasks that it starts, run alone. The simulator's locks miss much of
+// what they share: its catalog, for one, walks the map of disks while a task adds to it.
+func (s *stock) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	simulatorTurn.Lock()
+	defer simulatorTurn.Unlock()
+	s.model.Service.ServeMux.ServeHTTP(w, r)
+	// A client that hangs up does not stop its task, so the turn lasts beyond it.
+	_ = s.idle(context.WithoutCancel(r.Context()))
 }
 
 func (s *stock) answer(r *request) reply {
 	recorder := httptest.NewRecorder()
 	r.http.Body = io.NopCloser(bytes.NewReader(r.raw))
-	s.ServeHTTP(recorder, r.http)
+	if strings.HasPrefix(r.Name, "WaitForUpdates") {
+		// It waits for what other calls do, so it cannot hold them up.
+		s.model.Service.ServeMux.ServeHTTP(recorder, r.http)
+	} else {
+		s.ServeHTTP(recorder, r.http)
+	}
 	return reply{status: recorder.Code, header: recorder.Header(), body: recorder.Body.Bytes()}
 }
 
